@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from dspark_calc import Scenario, plan_training
-from dspark_calc.views.blocks import finish, refined
+from dspark_calc.render.blocks import finish, refined
 from dspark_calc.views.registry import report_of
 
 

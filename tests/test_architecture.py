@@ -11,8 +11,9 @@ import dspark_calc
 PACKAGE = Path(dspark_calc.__file__).parent
 # A part may import only from the rows above its own.
 LAYERS = [
-    {"errors", "tensors", "quantity", "catalog", "assets", "lazy"},
-    {"jsontext", "results", "hardware", "places"},
+    {"core"},
+    {"catalog"},
+    {"hardware"},
     {"engines"},
     {"scenario", "hubs", "gguf"},
     {"target"},
@@ -22,16 +23,16 @@ LAYERS = [
     {"serving"},
     {"payback"},
     {"decision"},
-    {"accuracy", "checkpoints"},
-    {"files", "data_files"},
+    {"accuracy", "loading", "render"},
     {"views"},
+    {"trial"},
     {"page"},
     {"site", "__init__"},
     {"cli"},
 ]
 RANKS = {part: rank for rank, parts in enumerate(LAYERS) for part in parts}
 MODEL = {"hardware", "scenario", "gguf", "target", "drafter", "forward", "acceptance", "engines", "training", "ledger"}
-MODEL |= {"serving", "payback", "decision", "accuracy", "places"}
+MODEL |= {"serving", "payback", "decision", "accuracy"}
 INPUT_AND_OUTPUT = {"os", "pathlib", "socket", "subprocess", "urllib", "http", "shutil", "tempfile"}
 SOURCES = sorted(path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py"))
 

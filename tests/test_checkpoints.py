@@ -6,9 +6,9 @@ from fake_gguf import qwen3_4b, vocabulary
 from mock_hub import Padded
 from native_hub import clients_on_mock_hub
 
-from dspark_calc.checkpoints import read_checkpoint
-from dspark_calc.errors import InputError
-from dspark_calc.files import model_changes
+from dspark_calc.core.errors import InputError
+from dspark_calc.loading.checkpoints import read_checkpoint
+from dspark_calc.loading.files import model_changes
 
 SMALL = header_file({"w": ("BF16", [4, 4])})
 TWO_SHARDS = sharded([{"a": ("BF16", [4])}, {"b": ("BF16", [6]), "c": ("BF16", [1])}])

@@ -7,7 +7,7 @@ import pytest
 from json_keys import key_paths
 
 import dspark_calc as dc
-from dspark_calc.views.blocks import finish
+from dspark_calc.render.blocks import finish
 from dspark_calc.views.export import plan_json
 from dspark_calc.views.registry import report_of
 

@@ -1,8 +1,8 @@
 import pytest
 
-from dspark_calc.quantity import floor, given, largest
-from dspark_calc.results import Breakdown
-from dspark_calc.views.formulas import in_numbers, in_symbols, legend_of
+from dspark_calc.core.quantity import floor, given, largest
+from dspark_calc.core.results import Breakdown
+from dspark_calc.render.formulas import in_numbers, in_symbols, legend_of
 
 A, B, C = given("A", 12, "apples"), given("B", 4, "boxes"), given("C", 2, "crates")
 

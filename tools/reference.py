@@ -12,6 +12,8 @@ from dspark_calc.datasets.summary import DataSetSummary
 from dspark_calc.decision import Decision, Option
 from dspark_calc.ledger import Ledger
 from dspark_calc.payback import PaybackPlan
+from dspark_calc.render.blocks import Row, Table, finish
+from dspark_calc.render.markdown import block_markdown, report_markdown
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.capacity import Fleet
@@ -19,8 +21,6 @@ from dspark_calc.serving.result import Timing
 from dspark_calc.target import TargetSummary
 from dspark_calc.training import TrainingPlan
 from dspark_calc.views.accuracy import headline_table
-from dspark_calc.views.blocks import Row, Table, finish
-from dspark_calc.views.markdown import block_markdown, report_markdown
 from dspark_calc.views.registry import report_of
 
 ROOT = Path(__file__).parents[1]

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 
 from dspark_calc.acceptance import ENOUGH_STEPS, PAPER_BUDGET
 from dspark_calc.acceptance.runs import comparable_runs
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import planned_drafter
 from dspark_calc.drafter.methods import METHODS
-from dspark_calc.errors import InputError
+from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import target_of
 from dspark_calc.training.budget import budget_of
-from dspark_calc.views.formats import notice_text
 
 # Each from the value that should give the shortest accepted length to the one that should give the longest.
 TRAINING = {

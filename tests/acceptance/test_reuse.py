@@ -4,13 +4,13 @@ import pytest
 from acceptance_cases import QWEN3_8B, codes, is_no_better, reused
 
 from dspark_calc.acceptance import LOOKUP_DRAFT_TOKENS, bundled_length, checkpoint_length, lookup_length, mtp_length
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
 from dspark_calc.drafter.listings import LISTINGS
 from dspark_calc.drafter.methods import METHODS
-from dspark_calc.errors import InputError
+from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import target_of
-from dspark_calc.views.formats import notice_text
 
 FOR_QWEN3_8B = [id for id, listing in LISTINGS.items() if listing.target_id == "Qwen/Qwen3-8B"]
 Z_LAB = "z-lab/Qwen3-8B-DFlash-b16"

@@ -4,8 +4,8 @@ import sys
 import pytest
 from acceptance_cases import DSPARK_8B, QWEN3_8B, planned
 
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
-from dspark_calc.errors import InputError
 from dspark_calc.forward import target_network
 from dspark_calc.serving.acceptance import acceptance_of, mtp_acceptance
 from dspark_calc.serving.drafters import served_drafter

@@ -15,9 +15,9 @@ from dspark_calc.accuracy.serving import (
 from dspark_calc.accuracy.serving_runs import modelled_runs, other_runs, plain_runs
 from dspark_calc.catalog import load
 from dspark_calc.forward.constants import FITTED
+from dspark_calc.render.blocks import Section
 from dspark_calc.serving.ranges import SPEEDUP_SPREAD
 from dspark_calc.views.accuracy_serving import serving_headline, serving_sections
-from dspark_calc.views.blocks import Section
 from tools import fit_serving
 
 ROWS = {row["id"]: row for row in load("serving_runs")["runs"]}

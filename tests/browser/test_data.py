@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from pyarrow import parquet
 
 from dspark_calc import read_permalink
-from dspark_calc.data_files import read_data_set
+from dspark_calc.loading.data_files import read_data_set
 
 ROWS = [{"tools": None} | row for row in chats(60) + agent_chats(10)]
 KEYS = ("mean_tokens", "max_tokens", "answer_share", "lookup_length")

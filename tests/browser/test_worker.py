@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 HANDLERS = """
 import os, sys, types
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 log = []
 

@@ -1,7 +1,7 @@
 import pytest
 from data_sets import write_jsonl, write_tokenizer
 
-from dspark_calc.data_files import read_data_set
+from dspark_calc.loading.data_files import read_data_set
 
 
 @pytest.fixture(scope="session")

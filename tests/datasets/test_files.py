@@ -12,8 +12,8 @@ from data_sets import agent_chats, chat, chats, jsonl, write_jsonl
 from pyarrow import parquet
 
 from dspark_calc import InputError, Scenario
-from dspark_calc.data_files import read_data_set
 from dspark_calc.datasets import rows
+from dspark_calc.loading.data_files import read_data_set
 
 ROWS = chats(20) + agent_chats(5)
 TEXT = jsonl(ROWS)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import dspark_calc as dc
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.decision.advice import NOTICEABLE
+from dspark_calc.render.blocks import finish, refined
 from dspark_calc.scenario.fields import as_typed
-from dspark_calc.views.blocks import finish, refined
 from dspark_calc.views.decide.brief import brief_markdown
 from dspark_calc.views.decide.examples import EXAMPLES
 from dspark_calc.views.registry import report_of

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import config_changes, plan_drafter, preset_changes
 from dspark_calc.drafter.published import PUBLISHED
 from dspark_calc.drafter.recipes import mismatch_notices
-from dspark_calc.errors import InputError
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import MissingKeys, read_config, target_of
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import plan_drafter
 from dspark_calc.drafter.plan import spread_layers
-from dspark_calc.errors import InputError
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import target_of

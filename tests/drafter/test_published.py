@@ -3,10 +3,10 @@ import json
 import pytest
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import planned_drafter
 from dspark_calc.drafter.listings import LISTINGS, kin_of
 from dspark_calc.drafter.published import PUBLISHED, published_for, published_of
-from dspark_calc.errors import InputError
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import target_of

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.hubs.addresses import ModelAddress, read_address
 
 HF, MS, ID = "huggingface", "modelscope", "Qwen/Qwen3.5-4B"

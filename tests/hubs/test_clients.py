@@ -6,7 +6,7 @@ import pytest
 from mock_hub import Padded
 from native_hub import clients_on_mock_hub
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.hubs.addresses import read_address
 from dspark_calc.hubs.clients import fetch_config, open_repository
 from dspark_calc.hubs.failures import Failure, HubError

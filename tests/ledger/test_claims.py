@@ -1,7 +1,7 @@
 import pytest
 from fake_checkpoints import PRO
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.ledger.bundled import bundled_ledger
 from dspark_calc.ledger.claims import best_way, reconcile
 from dspark_calc.scenario import Scenario

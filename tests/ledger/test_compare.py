@@ -1,9 +1,9 @@
 from fake_checkpoints import PRO, header_file, write_files
 
-from dspark_calc.checkpoints import read_checkpoint
 from dspark_calc.ledger.bundled import bundled_ledger
 from dspark_calc.ledger.compare import Verdict, compare
-from dspark_calc.views.blocks import finish
+from dspark_calc.loading.checkpoints import read_checkpoint
+from dspark_calc.render.blocks import finish
 
 
 def test_the_two_packings_of_v4_differ_only_in_their_experts():

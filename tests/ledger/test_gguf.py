@@ -14,7 +14,7 @@ from dspark_calc import InputError, Scenario, config_file_changes, ledger_of, re
 from dspark_calc.gguf.header import FIRST_BYTES, Header
 from dspark_calc.gguf.types import MIXES, TYPES_BY_NUMBER
 from dspark_calc.ledger.compare import Verdict, compare
-from dspark_calc.views.blocks import finish
+from dspark_calc.render.blocks import finish
 
 QWEN3_4B_PARAMS = 4_022_468_096
 

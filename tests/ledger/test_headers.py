@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors import deserialize
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.ledger import headers
 from dspark_calc.ledger.headers import DTYPE_BITS, Index, Shard, header_length
 from dspark_calc.ledger.tally import count_at_once

@@ -5,7 +5,7 @@ import json
 import pytest
 from fake_checkpoints import header_file, mxfp4, nvfp4, write_files
 
-from dspark_calc.checkpoints import read_checkpoint
+from dspark_calc.loading.checkpoints import read_checkpoint
 
 OUT, IN = 256, 1024
 MODULE = "model.layers.0.mlp.down_proj"

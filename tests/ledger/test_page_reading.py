@@ -11,7 +11,7 @@ from dspark_calc import InputError, Scenario, preset_changes, read_checkpoint
 from dspark_calc.cli.options import app
 from dspark_calc.page import checkpoint_calls as calls
 from dspark_calc.page.form import form_values
-from dspark_calc.views.blocks import finish
+from dspark_calc.render.blocks import finish
 from dspark_calc.views.drafter import ledger_report, memory, report, scenario_document
 
 BF16, F16 = (header_file({"w": (dtype, [4, 4])}) for dtype in ("BF16", "F16"))

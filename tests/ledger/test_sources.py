@@ -5,9 +5,9 @@ from fake_checkpoints import FLASH, v4_inside_target, write_files
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dspark_calc.checkpoints import read_checkpoint
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.ledger import ledger_of, ledger_size
+from dspark_calc.loading.checkpoints import read_checkpoint
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.ledger import CHECKPOINT_COUNTS
 from dspark_calc.scenario.permalink import read_permalink, write_permalink

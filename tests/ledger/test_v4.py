@@ -5,11 +5,11 @@ import json
 import pytest
 from fake_checkpoints import FLASH, INDEX, PRO, mxfp4, nvfp4, v4_in_one_file, v4_inside_target, write_files
 
-from dspark_calc.checkpoints import read_checkpoint
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
-from dspark_calc.errors import InputError
 from dspark_calc.ledger import bundled_drafter, ledger_of
 from dspark_calc.ledger.bundled import bundled_ledger
+from dspark_calc.loading.checkpoints import read_checkpoint
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import read_config, target_of
 

@@ -1,6 +1,7 @@
 import pytest
 
 from dspark_calc import Scenario, preset_changes, read_permalink, read_scenario, write_permalink, write_scenario
+from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import PATHS
 from dspark_calc.scenario.measured import (
     MEASUREMENTS,
@@ -11,7 +12,6 @@ from dspark_calc.scenario.measured import (
     outdated_notices,
     without_outdated,
 )
-from dspark_calc.views.formats import notice_text
 
 PLAIN, FASTER = "serving.plain_tokens_per_second", "serving.speculative_tokens_per_second"
 LENGTH, STEP, PILOT = "serving.accepted_length", "training.measured_step_seconds", "training.pilot_length"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.numbers import read_number, write_number
 
 

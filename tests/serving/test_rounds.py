@@ -7,12 +7,12 @@ import pytest
 
 from dspark_calc import Scenario, plan_serving
 from dspark_calc.catalog.hardware import DEVICES, LINKS
+from dspark_calc.core.results import term_id
 from dspark_calc.engines import ENGINES
 from dspark_calc.forward import LOOKUP, Network, Proposer, mtp_proposer
 from dspark_calc.forward.constants import FITTED
 from dspark_calc.forward.work import Site, work_of
 from dspark_calc.hardware import Cluster
-from dspark_calc.results import term_id
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.serving.deployment import Deployment
 from dspark_calc.serving.rounds import Speculation

@@ -1,6 +1,6 @@
 import pytest
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.site import build, build_site
 from dspark_calc.site.build import write_release
 from dspark_calc.site.head import head_markup

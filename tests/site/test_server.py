@@ -3,7 +3,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.site import serve_site
 from dspark_calc.site.server import SiteServer, open_server
 

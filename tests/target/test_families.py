@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.core.tensors import Role, count_params
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import read_config, target_of
 from dspark_calc.target.families import FAMILIES
-from dspark_calc.tensors import Role, count_params
 
 COUNTED = json.loads(Path(__file__).with_name("family_counts.json").read_text())["families"]
 # Total and active parameters of each hub id's text model in transformers 5.27.1. Kimi-K3 has no class there: its

@@ -17,7 +17,7 @@ from fake_gguf import (
 
 import dspark_calc
 from dspark_calc import InputError, Scenario, config_file_changes, plan_drafter, preset_changes, target_of
-from dspark_calc.tensors import params_by
+from dspark_calc.core.tensors import params_by
 
 SHAPE = "params active_params matmul_params routed_expert_params hidden_size layers vocab_size tied last_attention"
 SHAPE += " ffn_width experts top_k expert_width caches state_bytes family exact"

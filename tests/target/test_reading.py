@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import MAX_CONFIG_BYTES, MissingKeys, read_config, summarize, target_of
 from dspark_calc.target.keys import SPELLINGS

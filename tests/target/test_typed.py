@@ -1,7 +1,7 @@
 import pytest
 
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.target import TargetInputs, TypedTarget
 from dspark_calc.target import target_of, typed_target, typed_values
 

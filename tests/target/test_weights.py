@@ -3,10 +3,10 @@ import json
 import pytest
 
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.tensors import Role, count_params
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import read_config, target_of
-from dspark_calc.tensors import Role, count_params
 
 DENSE, MOE = PRESETS["Qwen/Qwen3-8B"], PRESETS["zai-org/GLM-4.7"]
 ATTENTION, FFN, TABLE = 36 * 2 * 4096 * (4096 + 1024), 36 * 3 * 4096 * 12288, 151_936 * 4096

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.training.logs import read_log, step_seconds_from_log
 
 LINE = "epoch=1 step=120/26160 loss=1.2345 | elapsed=12.3min | remaining=2669.1min"

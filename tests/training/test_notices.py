@@ -4,9 +4,9 @@ import pytest
 from training_plans import REAL_TRAINERS, levels, plan, scenario
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.render.formats import notice_text
 from dspark_calc.serving import plan_serving
 from dspark_calc.training import plan_training
-from dspark_calc.views.formats import notice_text
 
 MOE, LLAMA = "Qwen/Qwen3-30B-A3B", "meta-llama/Meta-Llama-3.1-8B"
 CASES = [

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from training_plans import REAL_TRAINERS, levels, plan
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 every_trainer = pytest.mark.parametrize("trainer", REAL_TRAINERS)
 

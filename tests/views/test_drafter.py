@@ -3,9 +3,9 @@ import io
 
 from fake_checkpoints import FLASH, header_file, v4_inside_target, write_files
 
-from dspark_calc.checkpoints import read_checkpoint
+from dspark_calc.loading.checkpoints import read_checkpoint
+from dspark_calc.render.blocks import Bar, Table, finish
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.blocks import Bar, Table, finish
 from dspark_calc.views.drafter import EXAMPLES, ledger_csv, ledger_report, report
 
 BOTH_PACKINGS, NEMOTRON = (Scenario().changed(changes) for changes in EXAMPLES.values())

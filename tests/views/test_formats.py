@@ -1,7 +1,7 @@
 import pytest
 
-from dspark_calc.results import Notice
-from dspark_calc.views import formats
+from dspark_calc.core.results import Notice
+from dspark_calc.render import formats
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.page import hub_calls
 
 HF, MS = "huggingface", "modelscope"

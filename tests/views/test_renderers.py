@@ -2,14 +2,14 @@
 
 import pytest
 
-from dspark_calc.errors import InputError
-from dspark_calc.quantity import given
-from dspark_calc.results import Breakdown, Notice, Range
-from dspark_calc.views import blocks
-from dspark_calc.views.bars import range_scale, segments_of
-from dspark_calc.views.html import ShownReport
-from dspark_calc.views.markdown import report_markdown
-from dspark_calc.views.terminal import print_report
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.quantity import given
+from dspark_calc.core.results import Breakdown, Notice, Range
+from dspark_calc.render import blocks
+from dspark_calc.render.bars import range_scale, segments_of
+from dspark_calc.render.html import ShownReport
+from dspark_calc.render.markdown import report_markdown
+from dspark_calc.render.terminal import print_report
 
 MEMORY = Breakdown("memory_bytes", {"weights": 16 * given("T", 2**26, "parameters"), "loss": 3 * 2**30, "none": 0})
 

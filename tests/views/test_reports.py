@@ -11,14 +11,14 @@ from scenarios import changes
 
 from dspark_calc import InputError, Scenario, preset_changes
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.quantity import value_of
+from dspark_calc.core.quantity import value_of
+from dspark_calc.render import blocks
+from dspark_calc.render.formulas import in_numbers, legend_of
+from dspark_calc.render.html import ShownReport
+from dspark_calc.render.jsonable import json_text
 from dspark_calc.scenario import INPUTS
-from dspark_calc.views import blocks
 from dspark_calc.views.examples import EXAMPLES
 from dspark_calc.views.export import RESULTS
-from dspark_calc.views.formulas import in_numbers, legend_of
-from dspark_calc.views.html import ShownReport
-from dspark_calc.views.jsonable import json_text
 from dspark_calc.views.registry import report_of
 
 SECTIONS_OF = {

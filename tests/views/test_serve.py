@@ -17,12 +17,12 @@ from dspark_calc import (
     write_permalink,
 )
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
+from dspark_calc.render.blocks import Bar, Chart, Section, finish
+from dspark_calc.render.formats import notice_text
+from dspark_calc.render.jsonable import json_text
 from dspark_calc.scenario import INPUTS
 from dspark_calc.views import payback, serve
-from dspark_calc.views.blocks import Bar, Chart, Section, finish
-from dspark_calc.views.formats import notice_text
-from dspark_calc.views.jsonable import json_text
 
 VIEWS = [(serve, plan_serving), (payback, plan_payback)]
 EXAMPLES = [(view, planner, name) for view, planner in VIEWS for name in view.EXAMPLES]

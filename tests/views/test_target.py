@@ -1,9 +1,9 @@
 import pytest
 
 from dspark_calc.drafter import plan_drafter, preset_changes
+from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import target_of
-from dspark_calc.views.formats import notice_text
 from dspark_calc.views.target import report, shape_placeholders, summary_line
 
 

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from dspark_calc.acceptance.curve import Curve
-from dspark_calc.results import Notice, Range
+from dspark_calc.core.results import Notice, Range
 
 Basis = Literal["recipe", "warm_start", "pilot", "published", "inferred", "mtp", "lookup", "replayed"]
 

@@ -17,9 +17,9 @@ from dspark_calc.acceptance.recipe import (
 )
 from dspark_calc.acceptance.reuse import USUAL_TRAINED_TOKENS, reused_length
 from dspark_calc.acceptance.traffic import long_prompt_effects, traffic_effects, traffic_of
+from dspark_calc.core.results import Notice, Range
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.published import PublishedDrafter
-from dspark_calc.results import Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 

@@ -7,10 +7,10 @@ from dspark_calc.acceptance.constants import FITTED, Constants
 from dspark_calc.acceptance.estimate import Effect, Estimate, Shifts, combined
 from dspark_calc.acceptance.learning import FromScratch, WarmStart
 from dspark_calc.acceptance.recipe import sample_worth, step_effects
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice, Range
 from dspark_calc.drafter import Drafter, planned_drafter
 from dspark_calc.drafter.published import published_of
-from dspark_calc.errors import InputError
-from dspark_calc.results import Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measured import as_measured, is_current
 from dspark_calc.target import Target

@@ -11,9 +11,9 @@ from dspark_calc.acceptance.paper import (
     PAPER_LAYERS,
     depth_shift,
 )
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.plan import base_shape
-from dspark_calc.results import Notice
 from dspark_calc.target import Target
 
 ENOUGH_STEPS = 1000

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dspark_calc.acceptance.estimate import Effect
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 

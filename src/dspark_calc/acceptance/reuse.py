@@ -19,10 +19,10 @@ from dspark_calc.acceptance.traffic import (
     traffic_of,
 )
 from dspark_calc.acceptance.untrained import mtp_length
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import LISTINGS, Listing, PublishedLengths
 from dspark_calc.drafter.methods import Method
 from dspark_calc.drafter.published import PublishedDrafter
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 

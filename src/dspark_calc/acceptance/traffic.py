@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dspark_calc.acceptance.constants import Constants
 from dspark_calc.acceptance.estimate import Effect
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
 from dspark_calc.scenario.serving import ServingInputs
 
 PAPER_TEMPERATURE = 1.0

@@ -16,9 +16,9 @@ from dspark_calc.acceptance.traffic import (
     traffic_of,
 )
 from dspark_calc.catalog import load
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.methods import METHODS
-from dspark_calc.errors import InputError
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 

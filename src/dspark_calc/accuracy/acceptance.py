@@ -9,7 +9,7 @@ from dspark_calc.acceptance import Estimate
 from dspark_calc.acceptance.paper import paper_curve
 from dspark_calc.acceptance.runs import Run, measured_runs
 from dspark_calc.accuracy.acceptance_fit import estimates_of, fitted_runs, inputs_of, with_range
-from dspark_calc.results import Range
+from dspark_calc.core.results import Range
 
 SMALL_RUN_SAMPLES = 100_000
 

@@ -17,9 +17,9 @@ from dspark_calc.acceptance.paper import paper_curve
 from dspark_calc.acceptance.recipe import training_shift
 from dspark_calc.acceptance.runs import Run, measured_runs
 from dspark_calc.catalog import load
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import Drafter, planned_drafter
 from dspark_calc.drafter.methods import METHODS
-from dspark_calc.results import Changes
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target, target_of
 from dspark_calc.training.budget import budget_of

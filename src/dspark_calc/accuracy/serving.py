@@ -7,8 +7,8 @@ from statistics import median, quantiles
 
 from dspark_calc.accuracy.serving_runs import ModelledRun, PlainRun, Speeds, modelled_runs, plain_runs
 from dspark_calc.catalog import load
+from dspark_calc.core.results import Range
 from dspark_calc.forward.constants import FITTED, Constants
-from dspark_calc.results import Range
 from dspark_calc.serving.ranges import error_range
 
 FAR_OFF = 0.4

@@ -7,8 +7,8 @@ from io import TextIOWrapper
 from typing import cast
 
 from dspark_calc.cli.options import app as app
-from dspark_calc.errors import InputError
-from dspark_calc.views.terminal import printable
+from dspark_calc.core.errors import InputError
+from dspark_calc.render.terminal import printable
 
 REFUSED = 2
 

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from dspark_calc.cli.options import AsJson, Hub, app
-from dspark_calc.views.jsonable import json_text
-from dspark_calc.views.terminal import print_report
+from dspark_calc.render.jsonable import json_text
+from dspark_calc.render.terminal import print_report
 
 
 @app.command()
@@ -26,7 +26,7 @@ def data(
     as_json: AsJson = False,
 ) -> None:
     """Measure a data set's lengths, and what n-gram lookup would gain on its answers."""
-    from dspark_calc.data_files import read_data_set
+    from dspark_calc.loading.data_files import read_data_set
     from dspark_calc.views.data import data_report
 
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:

@@ -7,9 +7,9 @@ import typer
 
 import dspark_calc
 from dspark_calc.cli.options import AsJson, Hub, Show, app
+from dspark_calc.render.jsonable import json_text
+from dspark_calc.render.terminal import print_report
 from dspark_calc.scenario.ledger import read_claim
-from dspark_calc.views.jsonable import json_text
-from dspark_calc.views.terminal import print_report
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dspark_calc
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario import Scenario
 
 app = typer.Typer(

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import dspark_calc
 from dspark_calc.cli.options import add_scenario_command
+from dspark_calc.render.blocks import finish
+from dspark_calc.render.jsonable import json_text
+from dspark_calc.render.terminal import print_report, printable
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.blocks import finish
-from dspark_calc.views.jsonable import json_text
 from dspark_calc.views.registry import report_of
-from dspark_calc.views.terminal import print_report, printable
 
 
 def _add_view_command(view: str, summary: str, result_of: Callable[[Scenario], object]) -> None:

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from dspark_calc.cli.options import AsJson, Show, app
+from dspark_calc.render.jsonable import json_text
+from dspark_calc.render.terminal import print_report
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.jsonable import json_text
 from dspark_calc.views.registry import report_of
-from dspark_calc.views.terminal import print_report
 
 
 @app.command()

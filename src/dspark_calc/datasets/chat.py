@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.datasets.layouts import ASSISTANT, Conversation, Message, with_parsed_arguments
 from dspark_calc.datasets.sandbox import ChatTemplate, TemplateRefusal
-from dspark_calc.errors import InputError
-from dspark_calc.jsontext import read_json_object
 
 TOKENIZER_FILE = "tokenizer.json"
 SETTINGS_FILES = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json")

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import islice
 
 from dspark_calc.acceptance import LOOKUP_DRAFT_TOKENS
+from dspark_calc.core.errors import quoted
 from dspark_calc.datasets.chat import ChatFormat, Part, plain_parts
 from dspark_calc.datasets.layouts import Conversation, read_conversation
 from dspark_calc.datasets.lookup import replay_lookup
 from dspark_calc.datasets.sampling import ROW_COST_CHARACTERS, Scan
 from dspark_calc.datasets.sandbox import TemplateRefusal
 from dspark_calc.datasets.summary import DataSetSummary, Omissions, Sample, summarize
-from dspark_calc.errors import quoted
 
 BATCH_CHARACTERS = 40_000
 """Small enough that an edit on the page hardly waits for one."""

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 
 MAX_ROW_CHARACTERS = 16_000_000
 BLOCK_BYTES = 1 << 20

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.datasets.layouts import BadRow, UnknownLayout, read_conversation
 from dspark_calc.datasets.rows import Rows
-from dspark_calc.errors import InputError, quoted
 
 SAMPLE_CHARACTERS = 12_000_000
 ROW_COST_CHARACTERS = 800

@@ -9,8 +9,8 @@ from statistics import variance
 from typing import NamedTuple
 
 from dspark_calc.acceptance import LOOKUP_DRAFT_TOKENS
+from dspark_calc.core.results import Changes, Notice, gravest_first
 from dspark_calc.datasets.sampling import Scan
-from dspark_calc.results import Changes, Notice, gravest_first
 from dspark_calc.scenario.training import MAX_TOKENS
 
 _SMALLEST_CUT_OFF = 512

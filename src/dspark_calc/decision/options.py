@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
-from dspark_calc.errors import InputError
-from dspark_calc.results import Changes, Notice
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.fields import typed_text
 from dspark_calc.scenario.measured import MEASUREMENTS, SETUPS

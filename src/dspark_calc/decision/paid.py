@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.decision.options import Kind, Option, absent, option_of, unavailable
 from dspark_calc.drafter.listings import LISTINGS
-from dspark_calc.results import Changes, Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.training import DataInputs
 from dspark_calc.training.recipes import search_recipes, survey_setups

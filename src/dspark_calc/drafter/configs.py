@@ -3,10 +3,10 @@
 import copy
 
 from dspark_calc.catalog.targets import PRESETS, preset_named
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter.plan import Shape
 from dspark_calc.drafter.recipes import recipe_changes
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.results import Changes
 from dspark_calc.scenario.fields import suggestion
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target.keys import FIELD

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from dspark_calc.core.tensors import Role, Tensor, count_params
 from dspark_calc.drafter.methods import METHODS, Method
-from dspark_calc.tensors import Role, Tensor, count_params
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter.model import Drafter
-from dspark_calc.errors import InputError
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.target import Target
 

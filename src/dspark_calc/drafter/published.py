@@ -6,15 +6,15 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from dspark_calc.catalog import load
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.tensors import Role, Tensor, count_params
 from dspark_calc.drafter.listings import LISTINGS, Listing
 from dspark_calc.drafter.model import Drafter
 from dspark_calc.drafter.plan import plan_drafter
 from dspark_calc.drafter.size import DrafterSize, size_of
-from dspark_calc.errors import InputError
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.target import Target, target_of
-from dspark_calc.tensors import Role, Tensor, count_params
 
 _STORES_BOTH_TABLES = ("deepspec", "speculators")
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.drafter.plan import base_shape
-from dspark_calc.errors import InputError
-from dspark_calc.results import Changes, Notice
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.target import MissingKeys, Target
 from dspark_calc.target.build import build_target

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from dspark_calc.core.tensors import Role, Tensor, count_params
 from dspark_calc.drafter.model import Drafter
-from dspark_calc.tensors import Role, Tensor, count_params
 
 _BF16_BYTES = 2
 

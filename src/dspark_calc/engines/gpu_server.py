@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from dspark_calc.core.results import Notice
 from dspark_calc.engines.model import Engine, Setup, sentences
-from dspark_calc.results import Notice
 
 _FORMATS_OF_OTHERS = {"gguf": "GGUF", "mlx": "MLX"}
 _TENSOR = ("Split by tensor", {"serving.split": "tensor"})

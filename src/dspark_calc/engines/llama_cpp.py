@@ -9,6 +9,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.core.results import Notice
 from dspark_calc.engines.model import (
     LOOKUP_MATCH_TOKENS,
     MAC_MEMORY_SHARE,
@@ -33,7 +34,6 @@ from dspark_calc.engines.output import (
     refused,
     with_runs,
 )
-from dspark_calc.results import Notice
 
 _HOOKS = words(
     "deepseek_v4 gemma4 gemma4_unified gpt_oss lfm2 lfm2_moe llama minimax_m2 mistral muse_glimmer nemotron_h qwen3 "

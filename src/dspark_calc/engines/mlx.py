@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.core.results import Notice
 from dspark_calc.engines.model import MAC_MEMORY_SHARE, Command, Draft, Engine, Setup, command, words
 from dspark_calc.engines.output import (
     Counts,
@@ -14,7 +15,6 @@ from dspark_calc.engines.output import (
     weighted_mean,
     with_runs,
 )
-from dspark_calc.results import Notice
 
 _HOOKS = words(
     "deepseek_v4 deepseek_v41 gemma4 gemma4_unified glm_moe_dsa kimi_linear laguna lfm2 lfm2_moe llama minimax_m3_vl "

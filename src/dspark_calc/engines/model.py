@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.core.results import Changes, Level, Notice
 from dspark_calc.engines.output import LogReading, Output
-from dspark_calc.results import Changes, Level, Notice
 
 READS_HIDDEN_STATES = ("dspark", "dflash", "eagle3")
 NO_HIDDEN_STATES = "engine_no_hidden_states"

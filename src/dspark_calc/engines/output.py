@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 FIELD = "serving.log"
 _WHOLE_NUMBER_ENDS = r"(?![.,]?\d)"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.core.results import Notice
 from dspark_calc.engines import serving_benchmark
 from dspark_calc.engines.gpu_server import GpuServer, checkpoint, quantizes_on_loading, start_note
 from dspark_calc.engines.model import Command, Draft, Setup, command, words
@@ -19,7 +20,6 @@ from dspark_calc.engines.output import (
     weighted_mean,
     with_runs,
 )
-from dspark_calc.results import Notice
 
 _EVERY_HOOK = words(
     "deepseek_v2 deepseek_v3 deepseek_v32 gemma4 gemma4_unified glm4_moe_lite glm_moe_dsa gpt_oss kimi_k2 llama "

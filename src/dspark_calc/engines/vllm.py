@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.core.results import Notice
 from dspark_calc.engines import serving_benchmark
 from dspark_calc.engines.gpu_server import GpuServer, checkpoint, quantizes_on_loading, start_note
 from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS, READS_HIDDEN_STATES, Command, Draft, Setup, command, words
@@ -22,7 +23,6 @@ from dspark_calc.engines.output import (
     weighted_mean,
     with_runs,
 )
-from dspark_calc.results import Notice
 
 _WITHOUT_HOOK = words(
     "bailing_hybrid chatglm cohere2 ernie4_5_moe falcon falcon_h1 gemma2 gemma3 glm4 glm4_moe glm4_moe_lite glm4v "

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from dspark_calc.catalog import load
-from dspark_calc.quantity import Operand, given
+from dspark_calc.core.quantity import Operand, given
 
 
 class Constants(NamedTuple):

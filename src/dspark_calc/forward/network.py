@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from dspark_calc.core.tensors import Role
 from dspark_calc.forward.weights import Weights, weights_of
 from dspark_calc.target import Target
-from dspark_calc.tensors import Role
 
 _BLOCKS_FOR_ROUTING = 2
 """Choosing the experts, and gathering and scattering their tokens."""

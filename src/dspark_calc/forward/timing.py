@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
+from dspark_calc.core.quantity import Operand, Quantity, value_of
+from dspark_calc.core.results import Term
 from dspark_calc.forward.constants import FITTED, Constants
 from dspark_calc.forward.network import Network
 from dspark_calc.forward.work import Site, Work, work_of
 from dspark_calc.hardware import Cluster
-from dspark_calc.quantity import Operand, Quantity, value_of
-from dspark_calc.results import Term
 
 WEIGHTS = Term("weights", "Reading weights")
 EXPERTS = Term("experts", "Reading experts")

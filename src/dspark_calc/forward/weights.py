@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from dspark_calc.core.tensors import Role
 from dspark_calc.target import Target
 from dspark_calc.target.quantization import Format
 from dspark_calc.target.weights import Stored
-from dspark_calc.tensors import Role
 
 USUAL_BITS = {"bf16": 16, "fp8": 8, "nvfp4": 4.5, "mxfp4": 4.25, "int4": 4.16, "gguf": 4.9, "mlx": 4.5}
 """With the scales. GGUF's is that of Q4_K_M, and MLX's that of its 4-bit default."""

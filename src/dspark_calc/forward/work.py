@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from dspark_calc.core.quantity import Operand
 from dspark_calc.forward.network import Network
 from dspark_calc.hardware import Cluster, NumberFormat
-from dspark_calc.quantity import Operand
 
 Note = Callable[[str, float, str], Operand]
 """`given`, where a reader will see the formula, or `bare`, where only its value matters."""

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from dspark_calc.core.places import file_error
 from dspark_calc.gguf.model import GgufModel
-from dspark_calc.places import file_error
 
 DRAFTER_ARCHITECTURES = ("dflash", "dspark", "eagle3")
 # The others have the same name, but for a dash.

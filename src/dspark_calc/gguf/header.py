@@ -4,9 +4,9 @@ import struct
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import Need, Reading, file_error, printable, refuse_other_kinds
 from dspark_calc.gguf.types import TYPES_BY_NUMBER, TensorType
-from dspark_calc.places import Need, Reading, file_error, printable, refuse_other_kinds
 
 MAGIC = b"GGUF"
 MAX_HEADER_BYTES = 100_000_000

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import Need, Place, Reading, file_error, missing_files
+from dspark_calc.core.tensors import Role
 from dspark_calc.gguf.header import FIRST_BYTES, MAX_ENTRIES, Header
 from dspark_calc.gguf.names import block_and_rest, role_in_block
 from dspark_calc.gguf.types import MIXES, TensorType
-from dspark_calc.places import Need, Place, Reading, file_error, missing_files
-from dspark_calc.tensors import Role
 
 MAX_PARTS = 5000
 MAX_ALL_HEADERS_BYTES = 400_000_000

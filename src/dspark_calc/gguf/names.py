@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from dspark_calc.tensors import Role
+from dspark_calc.core.tensors import Role
 
 _BLOCK = re.compile(r"blk\.([0-9]{1,6})\.(.+)")
 # The first that matches the start of the name wins.

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qs, quote, quote_plus, unquote
 
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.places import Place
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import Place
 
 MAX_CHARACTERS = 500
 SUGGESTIONS = 10

@@ -11,10 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import CONFIG
 from dspark_calc.hubs.addresses import HUBS, TIMEOUT_SECONDS, ModelAddress, read_address
 from dspark_calc.hubs.failures import FAILURE_BODY_BYTES, Failure, HubError, failure_of
-from dspark_calc.places import CONFIG
 
 PASTE_INSTEAD = "You can also give its config.json with --config FILE, or paste it after --config -."
 _CHUNK_BYTES = 2**16

@@ -3,9 +3,9 @@
 import re
 from enum import StrEnum
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import CONFIG, Need
 from dspark_calc.hubs.addresses import HUBS, ModelAddress
-from dspark_calc.places import CONFIG, Need
 
 FAILURE_BODY_BYTES = 1024
 """Enough of a reply to see a failure that ModelScope sends inside HTTP 200."""

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice
 from dspark_calc.ledger.model import Ledger, Shape, Stored
 from dspark_calc.ledger.settings import Config, as_whole, captured_layer_ids, top_k_of, whole_setting
 from dspark_calc.ledger.tally import count_at_once
-from dspark_calc.results import Notice
 
 MAX_BLOCKS = 64
 PACKINGS = ("mxfp4", "nvfp4")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from dspark_calc.core.tensors import Role
 from dspark_calc.ledger.model import Ledger
 from dspark_calc.ledger.names import OUTSIDE_BLOCKS
 from dspark_calc.scenario.ledger import Claim
-from dspark_calc.tensors import Role
 
 MOST_BLOCKS_TO_LOSE = 8
 

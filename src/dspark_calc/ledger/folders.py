@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import Need, Outcome, Place, Reading, inside
+from dspark_calc.core.results import Notice
 from dspark_calc.gguf.model import PART
-from dspark_calc.places import Need, Outcome, Place, Reading, inside
-from dspark_calc.results import Notice
 
 SAFETENSORS, GGUF = ".safetensors", ".gguf"
 SINGLE_FILE = "model.safetensors"

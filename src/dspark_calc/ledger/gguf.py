@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from dspark_calc.core.places import Place, Reading, printable
+from dspark_calc.core.results import Notice
 from dspark_calc.gguf.config import DRAFTER_ARCHITECTURES, settings_of
 from dspark_calc.gguf.model import GgufTensor, read_gguf
 from dspark_calc.gguf.names import usual_name
 from dspark_calc.ledger.model import Ledger, Meaning, Stored
 from dspark_calc.ledger.notices import data_absent, inside_target
 from dspark_calc.ledger.tally import Tally
-from dspark_calc.places import Place, Reading, printable
-from dspark_calc.results import Notice
 
 
 def read_gguf_ledger(place: Place, notices: list[Notice]) -> Reading[Ledger]:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter, sub
 from typing import Any
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import file_error, printable, refuse_other_kinds
 from dspark_calc.gguf.header import MAGIC
 from dspark_calc.ledger.model import Shape, Stored
 from dspark_calc.ledger.names import DRAFTER_MODULE
-from dspark_calc.places import file_error, printable, refuse_other_kinds
 
 LENGTH_BYTES = 8
 MAX_HEADER_BYTES = 100_000_000

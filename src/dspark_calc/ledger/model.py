@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from dspark_calc.core.results import Changes, Notice
+from dspark_calc.core.tensors import Role
 from dspark_calc.drafter.size import DrafterSize
-from dspark_calc.results import Changes, Notice
 from dspark_calc.scenario.ledger import CHECKPOINT_COUNTS
-from dspark_calc.tensors import Role
 
 Shape = tuple[int, ...]
 Source = Literal["planned", "bundled", "published", "checkpoint"]

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from dspark_calc.tensors import Role
+from dspark_calc.core.tensors import Role
 
 OUTSIDE_BLOCKS = "outside the blocks"
 DRAFTER_MODULE = re.compile(

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dspark_calc.errors import quoted
-from dspark_calc.results import Notice
+from dspark_calc.core.errors import quoted
+from dspark_calc.core.results import Notice
 
 
 def inside_target(others: int) -> list[Notice]:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import read_json_object
+from dspark_calc.core.places import CONFIG, PICKLE, Need, Place, Reading, file_error, inside, missing_files, printable
+from dspark_calc.core.results import Notice
+from dspark_calc.core.tensors import Role
 from dspark_calc.gguf.header import MAGIC
 from dspark_calc.gguf.model import MAX_ALL_HEADERS_BYTES
-from dspark_calc.jsontext import read_json_object
 from dspark_calc.ledger import folders, headers
 from dspark_calc.ledger.bundled import bundled_ledger, describes_drafter, with_other_packings
 from dspark_calc.ledger.folders import GGUF, NAMED_AS_DRAFTER, NUMBERED, SAFETENSORS, SINGLE_FILE
@@ -17,10 +20,7 @@ from dspark_calc.ledger.names import DRAFTER_MODULE, OUTSIDE_BLOCKS
 from dspark_calc.ledger.notices import data_absent, inside_target
 from dspark_calc.ledger.settings import Config, flattened
 from dspark_calc.ledger.tally import Tally
-from dspark_calc.places import CONFIG, PICKLE, Need, Place, Reading, file_error, inside, missing_files, printable
-from dspark_calc.results import Notice
 from dspark_calc.target import MAX_CONFIG_BYTES
-from dspark_calc.tensors import Role
 
 INDEX = "model.safetensors.index.json"
 MAX_SHARDS = 5000

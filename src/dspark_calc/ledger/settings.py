@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dspark_calc.core.errors import InputError
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.drafter.recipes import drafted_tokens, method_id_of
-from dspark_calc.errors import InputError
 
 Config = Mapping[str, Any]
 _NESTED = ("transformer_layer_config", "text_config", "dflash_config", "dspark_config")

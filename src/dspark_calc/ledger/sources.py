@@ -5,17 +5,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice
+from dspark_calc.core.tensors import Tensor
 from dspark_calc.drafter import Drafter, planned_drafter
 from dspark_calc.drafter.published import PUBLISHED, PublishedDrafter, published_for, published_of
 from dspark_calc.drafter.size import DrafterSize, size_of
-from dspark_calc.errors import InputError
 from dspark_calc.ledger.bundled import bundled_ledger, describes_drafter
 from dspark_calc.ledger.model import Ledger, Source, Stored, ledger_from_totals
 from dspark_calc.ledger.tally import count_at_once
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target, target_of
-from dspark_calc.tensors import Tensor
 
 _STORED_TABLES = {"both": 2, "embedding": 1, "none": 0}
 _FROM_SHAPE = Notice(

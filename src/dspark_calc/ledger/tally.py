@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from operator import add
 from typing import Any
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.results import Notice
+from dspark_calc.core.tensors import Role
 from dspark_calc.gguf.types import TYPES
 from dspark_calc.ledger.headers import DTYPE_BITS
 from dspark_calc.ledger.model import Ledger, Pattern, Shape, Stored, Subtotal, Weight
 from dspark_calc.ledger.names import OUTSIDE_BLOCKS, natural_order, pattern_and_block, role_of
 from dspark_calc.ledger.packing import Unpacked, Unpacker, is_cache_scale, logical_name, owner_of
 from dspark_calc.ledger.settings import Config, captured_layer_ids, method_and_block, top_k_of, whole_setting, window_of
-from dspark_calc.results import Notice
 from dspark_calc.scenario.ledger import LARGEST_COUNT
-from dspark_calc.tensors import Role
 
 PIECE_ROWS = 100
 MOST_VARIANTS = 8

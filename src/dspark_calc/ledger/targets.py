@@ -3,16 +3,16 @@
 import json
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import CONFIG, Need, Place, Reading, file_error, printable
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import config_changes
 from dspark_calc.drafter.published import PUBLISHED
-from dspark_calc.errors import InputError, quoted
 from dspark_calc.gguf.config import DRAFTER_ARCHITECTURES, settings_of, target_config
 from dspark_calc.gguf.header import MAGIC
 from dspark_calc.gguf.lineage import lineage_of
 from dspark_calc.gguf.model import GgufModel, read_gguf
 from dspark_calc.ledger.folders import GGUF, SAFETENSORS, choose_gguf, gguf_models, opened
-from dspark_calc.places import CONFIG, Need, Place, Reading, file_error, printable
-from dspark_calc.results import Changes
 from dspark_calc.target import MAX_CONFIG_BYTES, target_of
 from dspark_calc.target.reading import target_inputs
 

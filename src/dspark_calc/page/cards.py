@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from dspark_calc.render.blocks import Card
 from dspark_calc.scenario import INPUTS
-from dspark_calc.views.blocks import Card
 from dspark_calc.views.registry import VIEWS
 
 # The templates with controls of their own that stand before and after an input.

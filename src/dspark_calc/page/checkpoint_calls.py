@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.places import Need, Place, Reading, inside
 from dspark_calc.hubs.addresses import Endpoints, ModelAddress, read_address
 from dspark_calc.hubs.failures import Failure, HubError
 from dspark_calc.ledger.headers import LENGTH_BYTES
@@ -15,13 +16,12 @@ from dspark_calc.ledger.targets import read_target
 from dspark_calc.page.form import read_form
 from dspark_calc.page.hub_calls import Reply, Request, content_of, listing_of, need_request, request
 from dspark_calc.page.target_calls import missing_reply, target_reply
-from dspark_calc.places import Need, Place, Reading, inside
+from dspark_calc.render.blocks import Pieces
+from dspark_calc.render.jsonable import json_text
 from dspark_calc.scenario.fields import as_typed
 from dspark_calc.target import MissingKeys
-from dspark_calc.views.blocks import Pieces
 from dspark_calc.views.drafter.export import ledger_csv, ledger_document, shown_ledgers
 from dspark_calc.views.drafter.memory import remember
-from dspark_calc.views.jsonable import json_text
 
 Outcome = dict[str, Any]
 _INSTEAD = "You can also drop its files here."

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.datasets.chat import SETTINGS_FILES, SIZE_LIMITS, TOKENIZER_FILE, chat_format, check_sizes
 from dspark_calc.datasets.layouts import columns_to_read
 from dspark_calc.datasets.measuring import Measuring, measure
 from dspark_calc.datasets.rows import PARQUET_START, RowCutter, Rows
 from dspark_calc.datasets.sampling import Scan
-from dspark_calc.errors import InputError, quoted
 from dspark_calc.hubs.addresses import read_address
-from dspark_calc.views.blocks import Pieces
+from dspark_calc.render.blocks import Pieces
 from dspark_calc.views.data import summary_html
 
 MAX_ROW_GROUP_BYTES = 600_000_000

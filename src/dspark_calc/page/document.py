@@ -9,10 +9,10 @@ from dspark_calc.page.cards import first_slots, form_cards
 from dspark_calc.page.form import form_values
 from dspark_calc.page.page_calls import form_state
 from dspark_calc.page.target_card import TYPED_INPUTS
+from dspark_calc.render.html import ShownReport, environment
 from dspark_calc.scenario import INPUTS, PATHS, Scenario, hidden_inputs
 from dspark_calc.scenario.measured import MEASUREMENTS
 from dspark_calc.views.examples import EXAMPLES
-from dspark_calc.views.html import ShownReport, environment
 from dspark_calc.views.registry import VIEWS, report_of
 
 

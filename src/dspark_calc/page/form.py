@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario import INPUTS, PATHS, SECTIONS, Scenario, implied_currency, read_json_field, read_section
 from dspark_calc.scenario.fields import Input, Section, typed_text
 from dspark_calc.scenario.measured import SETUPS, setups_of, with_setups

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.jsontext import read_json_object
+from dspark_calc.core.places import CONFIG, Need
 from dspark_calc.hubs.addresses import (
     SUGGESTIONS,
     TIMEOUT_SECONDS,
@@ -14,8 +16,6 @@ from dspark_calc.hubs.addresses import (
     search_url,
 )
 from dspark_calc.hubs.failures import FAILURE_BODY_BYTES, Failure, HubError, failure_of
-from dspark_calc.jsontext import read_json_object
-from dspark_calc.places import CONFIG, Need
 
 MAX_REPLY_BYTES = 16_000_000
 MODELSCOPE_MOST_LISTED = 3000

@@ -4,17 +4,17 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from dspark_calc.catalog.datasets import DATASETS
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.page.form import form_values, read_form, setups_text
 from dspark_calc.page.problems import all_problems, nearest_scenario
 from dspark_calc.page.target_card import target_card
+from dspark_calc.render.blocks import Pieces, finish
+from dspark_calc.render.html import ShownReport
 from dspark_calc.scenario import INPUTS, PATHS, Scenario, hidden_inputs
 from dspark_calc.scenario.document import document_changes, read_scenario, typed_document, write_scenario
 from dspark_calc.scenario.measured import outdated, parts_changed
 from dspark_calc.scenario.permalink import document_link, linked_document, write_permalink
 from dspark_calc.target import target_of
-from dspark_calc.views.blocks import Pieces, finish
-from dspark_calc.views.html import ShownReport
 from dspark_calc.views.registry import VIEWS, report_of
 
 Reply = dict[str, Any]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.page.form import form_values, read_form
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.scenario.fields import typed_text

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import config_changes, preset_changes, target_changes
-from dspark_calc.errors import InputError
 from dspark_calc.page.form import check_fields
 from dspark_calc.page.target_card import TYPED_INPUTS, typed_texts
-from dspark_calc.results import Changes
+from dspark_calc.render.formats import exact, percent
 from dspark_calc.scenario import Scenario, read_section
 from dspark_calc.scenario.fields import as_typed
 from dspark_calc.scenario.target import TargetInputs, TypedTarget
 from dspark_calc.target import MissingKeys, target_of
 from dspark_calc.target.typed import typed_target
-from dspark_calc.views.formats import exact, percent
 
 
 def preset(id: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from importlib import import_module
 from types import ModuleType
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 _NOT_DONE = ""
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dspark_calc.results import Notice, Range
+from dspark_calc.core.results import Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.capacity import HOURS_PER_MONTH, Fleet, drafting_fleet

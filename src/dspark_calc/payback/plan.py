@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from dspark_calc.core.quantity import Operand, Quantity, Symbol, given
+from dspark_calc.core.results import Breakdown, Notice, Term
 from dspark_calc.payback.fleet import freed_hours
 from dspark_calc.payback.prices import currency_of, from_usd, gpu_price, training_bill
 from dspark_calc.payback.saving import Origin, Saving, saving_of
-from dspark_calc.quantity import Operand, Quantity, Symbol, given
-from dspark_calc.results import Breakdown, Notice, Term
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import PaybackInputs, basis_of
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.quantity import Quantity, given
-from dspark_calc.results import Notice, Range
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.quantity import Quantity, given
+from dspark_calc.core.results import Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import PaybackInputs
 from dspark_calc.serving.cluster import device_usd_per_hour

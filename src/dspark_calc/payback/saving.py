@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from dspark_calc.errors import InputError
-from dspark_calc.quantity import given
-from dspark_calc.results import Breakdown, Notice, Range
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.quantity import given
+from dspark_calc.core.results import Breakdown, Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import PaybackInputs, basis_of
 from dspark_calc.serving import ServingPlan, plan_serving

@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar, cast
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dspark_calc.catalog.targets import PRESETS, preset_named
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.jsontext import read_json_object
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario.decide import DecideInputs
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.scenario.fields import Input, Section, inputs_of, suggestion

@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.jsontext import read_json_object
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario import MAX_SCENARIO_BYTES, SECTIONS, Scenario
 from dspark_calc.scenario.fields import suggestion
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.fields import Section, choice, flag, whole
 
 _HEADS = {"vanilla": "Vanilla", "gated": "Gated", "rnn": "RNN"}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario.names import options_named
 from dspark_calc.scenario.names import suggestion as suggestion
 from dspark_calc.scenario.numbers import write_number

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from pydantic import Field, field_validator
 
 from dspark_calc.catalog import drafter_ids
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.jsontext import read_json_object
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario.fields import Section, choice, text
 from dspark_calc.scenario.numbers import read_number
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import Field
 
-from dspark_calc.results import Changes, Notice
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.scenario.fields import Section, typed_text
 

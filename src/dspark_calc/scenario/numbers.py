@@ -4,7 +4,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 
 MAX_CHARACTERS = 60
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20}

@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
-from dspark_calc.errors import InputError
-from dspark_calc.jsontext import read_json_object
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario import MAX_SCENARIO_BYTES, Scenario
 from dspark_calc.scenario.document import from_document, to_document
 

@@ -7,7 +7,7 @@ from pydantic import model_validator
 from dspark_calc.catalog import drafter_ids
 from dspark_calc.catalog.hardware import DEVICES, LINKS, STORAGE
 from dspark_calc.catalog.trainers import TRAINER_CARDS, trainers_taking
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.fields import Placement, Section, choice, flag, number, text, whole
 
 TRAINER_NAMES = {id: card.name for id, card in TRAINER_CARDS.items()} | {"rule_of_thumb": "Rule of thumb"}

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario.numbers import MAX_CHARACTERS, read_number
 
 Sizes = Mapping[str, Fraction]

@@ -15,11 +15,11 @@ from dspark_calc.acceptance import (
 )
 from dspark_calc.acceptance.curve import Curve
 from dspark_calc.acceptance.estimate import Basis
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice, Range
 from dspark_calc.drafter import planned_drafter
 from dspark_calc.drafter.published import published_for, published_of
-from dspark_calc.errors import InputError
 from dspark_calc.ledger import ledger_size
-from dspark_calc.results import Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.serving import MAX_DRAFT_TOKENS
 from dspark_calc.serving.drafters import ServedDrafter

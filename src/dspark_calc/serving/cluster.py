@@ -3,7 +3,7 @@
 from typing import cast
 
 from dspark_calc.catalog.hardware import DEVICES, LINKS, Device
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.hardware import Cluster, Split, with_memory_size, with_typed_figures
 from dspark_calc.hardware import cluster_of as joined
 from dspark_calc.scenario.serving import ServingInputs

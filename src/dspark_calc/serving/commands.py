@@ -7,11 +7,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from dspark_calc.core.results import Notice
 from dspark_calc.engines import ENGINES, Command, Draft, Engine, Setup
 from dspark_calc.engines.model import NO_HIDDEN_STATES
 from dspark_calc.engines.output import FIELD
 from dspark_calc.hardware import Cluster
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.drafters import ServedDrafter, has_mtp
 from dspark_calc.serving.engine import engine_of, stored_format_of

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
+from dspark_calc.core.quantity import Operand, given, value_of
+from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.engines import Engine
 from dspark_calc.forward import Network
 from dspark_calc.forward.constants import EXPLAINED, FITTED, Constants
 from dspark_calc.forward.timing import Batch, named, pass_seconds, pass_terms, total
 from dspark_calc.forward.work import Note, Site, Work, bare, work_of
 from dspark_calc.hardware import Cluster
-from dspark_calc.quantity import Operand, given, value_of
-from dspark_calc.results import Breakdown, Term
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.serving.cluster import device_usd_per_hour
 

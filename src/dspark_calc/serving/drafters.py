@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter, planned_drafter
 from dspark_calc.drafter.listings import LISTINGS, model_name
 from dspark_calc.drafter.methods import METHODS, Method
 from dspark_calc.drafter.published import PublishedDrafter, published_of
 from dspark_calc.drafter.recipes import mismatch_notices
 from dspark_calc.drafter.size import DrafterSize, size_of
-from dspark_calc.errors import InputError
 from dspark_calc.forward import LOOKUP, Network, Proposer, mtp_proposer
 from dspark_calc.ledger import bundled_drafter, ledger_size
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.engine import engine_of
 from dspark_calc.target import Target

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from dspark_calc.core.results import Notice
 from dspark_calc.engines import ENGINES
 from dspark_calc.engines.output import FIELD, LogReading, Run, refused
-from dspark_calc.results import Notice
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.scenario.measured import MEASUREMENTS, drift, is_current, outdated_notices, without_outdated
 from dspark_calc.scenario.serving import ServingInputs

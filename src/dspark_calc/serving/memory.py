@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from dspark_calc.core.quantity import Operand, value_of
+from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.forward import Network, Weights
 from dspark_calc.forward.work import kv_copies
-from dspark_calc.quantity import Operand, value_of
-from dspark_calc.results import Breakdown, Term
 from dspark_calc.serving.deployment import Deployment
 from dspark_calc.serving.drafters import ServedDrafter
 from dspark_calc.target import Target

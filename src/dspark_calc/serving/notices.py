@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from dspark_calc.core.quantity import value_of
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import example_of, kin_of
-from dspark_calc.quantity import value_of
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.serving import MAX_DEVICES
 from dspark_calc.serving.deployment import Deployment

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Literal, Self
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.quantity import given
+from dspark_calc.core.results import Breakdown, Notice, Range
 from dspark_calc.engines import Engine
-from dspark_calc.errors import InputError
 from dspark_calc.forward import Network, Weights, network_of, weights_of
 from dspark_calc.forward.weights import CONTAINERS
-from dspark_calc.quantity import given
-from dspark_calc.results import Breakdown, Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.serving.acceptance import Acceptance, acceptance_of, kept_share_of, mtp_acceptance

@@ -3,8 +3,8 @@
 import math
 from typing import Literal
 
+from dspark_calc.core.results import Range
 from dspark_calc.hardware import Cluster
-from dspark_calc.results import Range
 from dspark_calc.serving.deployment import DECODE, Timing
 
 Verdict = Literal["faster", "slower", "too_close", "does_not_fit", "no_drafter"]

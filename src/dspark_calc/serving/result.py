@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dspark_calc.results import Breakdown, Changes, Notice, Range
+from dspark_calc.core.results import Breakdown, Changes, Notice, Range
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.serving.capacity import Capacity
 from dspark_calc.serving.deployment import Deployment

@@ -5,11 +5,11 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple, Self
 
+from dspark_calc.core.quantity import Operand, value_of
+from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.forward import Proposer
 from dspark_calc.forward.timing import LINKS, Batch, named, pass_seconds, total
 from dspark_calc.forward.work import ACTIVATION_BYTES, Work, hop_seconds_per_byte, work_of
-from dspark_calc.quantity import Operand, value_of
-from dspark_calc.results import Breakdown, Term
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.serving.deployment import Deployment, Timing
 

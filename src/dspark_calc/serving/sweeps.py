@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from dspark_calc.results import Changes, Range
+from dspark_calc.core.results import Changes, Range
 from dspark_calc.scenario.serving import MAX_USERS, ServingInputs
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.serving.deployment import Timing

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 MARKER = ".dspark-calc-site"
 BUILD_NEEDS = ("deflate", "deno", "filelock", "pip", "platformdirs")

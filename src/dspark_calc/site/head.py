@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from html import escape
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.hubs.addresses import CONNECT_SOURCES, read_hub
 
 # Narrow on purpose: the origin goes into the policy, where a space or a semicolon would start a rule of its own.

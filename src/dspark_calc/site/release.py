@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from dspark_calc.assets import asset_folder
+from dspark_calc.core.assets import asset_folder
 from dspark_calc.page.document import render_accuracy, render_page
 from dspark_calc.site.cache import digest
 from dspark_calc.site.components import libraries

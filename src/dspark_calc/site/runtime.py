@@ -8,8 +8,8 @@ from pathlib import Path
 
 import deflate
 
+from dspark_calc.render.html import environment
 from dspark_calc.site.components import LIBRARY_ROOT, library, npm_packages, run_in_pyodide
-from dspark_calc.views.html import environment
 
 PACKAGE = Path(__file__).parents[1]
 PYODIDE_SCRIPTS = ("pyodide.mjs", "pyodide.asm.mjs")
@@ -24,11 +24,10 @@ NATIVE_MODULES = (
     "dspark_calc.views.accuracy_training",
     "dspark_calc.cli",
     "dspark_calc.site",
-    "dspark_calc.checkpoints",
-    "dspark_calc.data_files",
-    "dspark_calc.files",
+    "dspark_calc.loading",
+    "dspark_calc.trial",
     "dspark_calc.hubs.clients",
-    "dspark_calc.views.terminal",
+    "dspark_calc.render.terminal",
 )
 NATIVE_LIBRARIES = ("huggingface_hub", "modelscope", "rich", "typer")
 DATA_SET_MODULES = ("dspark_calc/datasets/", "dspark_calc/page/data_calls.", "dspark_calc/views/data.")

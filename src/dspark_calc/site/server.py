@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 HOST = "127.0.0.1"
 HIGHEST_PORT = 65535

@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Literal, TypedDict, Unpack
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target.keys import Keys, Switch, refusal
 from dspark_calc.target.parts import Builder, Cache, Heads, Layout, Part, Pattern, by_kind, linear, norm
 from dspark_calc.target.patterns import FULL, RECURRENT, SLIDING, always, listed
-from dspark_calc.tensors import Role, Tensor
 
 Gate = Literal["", "per_head", "per_channel", "in_query"]
 """An output gate. Qwen makes it with the queries, from a projection of twice the width."""

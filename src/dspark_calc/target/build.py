@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dspark_calc.errors import quoted
+from dspark_calc.core.errors import quoted
+from dspark_calc.core.tensors import Role, Tensor, count_params
 from dspark_calc.target.attention import stated_heads
 from dspark_calc.target.families import UNKNOWN
 from dspark_calc.target.family import Family
@@ -16,7 +17,6 @@ from dspark_calc.target.parts import Cache, Experts, Heads, Part, Stack, linear,
 from dspark_calc.target.recognize import refuse_non_target
 from dspark_calc.target.typed import MissingKeys
 from dspark_calc.target.weights import Stored, stored_weights
-from dspark_calc.tensors import Role, Tensor, count_params
 
 _LAYER_NORMS = (
     "input_layernorm",

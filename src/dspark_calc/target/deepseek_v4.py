@@ -1,9 +1,9 @@
 """DeepSeek-V4: one wide KV head over a short window, compressed copies of the past, and hyper-connections."""
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target.keys import Keys
 from dspark_calc.target.parts import Cache, Heads, Part, Stack, linear, norm, stacks
 from dspark_calc.target.patterns import SLIDING, per_layer
-from dspark_calc.tensors import Role, Tensor
 
 _ROLE = Role.ATTENTION
 _SPARSE, _HEAVY = "compressed_sparse_attention", "heavily_compressed_attention"

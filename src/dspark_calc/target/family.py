@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dspark_calc.core.tensors import Tensor
 from dspark_calc.target.ffn import dense
 from dspark_calc.target.keys import Keys
 from dspark_calc.target.parts import Layout, every
-from dspark_calc.tensors import Tensor
 
 
 class Family(NamedTuple):

@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 from typing import TypedDict, Unpack
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target.keys import Keys, Switch, refusal
 from dspark_calc.target.parts import Builder, Experts, Layout, Part, Pattern, by_kind, linear
 from dspark_calc.target.patterns import DENSE, SPARSE
-from dspark_calc.tensors import Role, Tensor
 
 
 class Options(TypedDict, total=False):

@@ -1,11 +1,11 @@
 """Gemma 4: wider heads on full layers, layers that share a cache, experts beside the FFN, and per-layer inputs."""
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target.attention import grouped, stated_heads
 from dspark_calc.target.ffn import dense, experts
 from dspark_calc.target.keys import Keys, refusal
 from dspark_calc.target.parts import Heads, Part, Stack, linear, norm, stacks
 from dspark_calc.target.patterns import FULL, SLIDING, full_every, listed
-from dspark_calc.tensors import Role, Tensor
 
 
 def mixers(keys: Keys) -> list[Stack]:

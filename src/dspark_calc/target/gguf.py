@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.gguf.names import usual_name
 from dspark_calc.gguf.types import TYPES
 from dspark_calc.target.attention import stated_heads
@@ -15,7 +16,6 @@ from dspark_calc.target.patterns import FULL, SLIDING, always, listed, per_layer
 from dspark_calc.target.quantization import Format
 from dspark_calc.target.recurrent import state_bytes
 from dspark_calc.target.weights import Stored
-from dspark_calc.tensors import Role, Tensor
 
 SECTION = "gguf"
 MAX_TENSORS = 200_000

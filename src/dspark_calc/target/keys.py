@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario.target import MAX_EXPERTS, MAX_HEADS, MAX_LAYERS, MAX_VOCAB, MAX_WIDTH
 
 FIELD = "target.config"

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dspark_calc.core.tensors import Tensor
 from dspark_calc.target.parts import Cache, Heads
 from dspark_calc.target.weights import Stored
-from dspark_calc.tensors import Tensor
 
 KV_VALUE_BYTES = 2
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from dspark_calc.errors import quoted
+from dspark_calc.core.errors import quoted
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target.keys import Keys
-from dspark_calc.tensors import Role, Tensor
 
 Kind = TypeVar("Kind", bound=Hashable)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.target import MAX_LAYERS
 from dspark_calc.target.keys import FIELD, Keys
 from dspark_calc.target.parts import Pattern

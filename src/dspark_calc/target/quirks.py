@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target import patterns
 from dspark_calc.target.attention import Gate, even_split, grouped, latent, stated_heads
 from dspark_calc.target.ffn import dense, experts
@@ -10,7 +11,6 @@ from dspark_calc.target.keys import Keys, refusal
 from dspark_calc.target.parts import Cache, Heads, Part, Stack, by_kind, linear, norm, stacks
 from dspark_calc.target.patterns import DENSE, FULL, RECURRENT, SLIDING, SPARSE, always, listed, marked, per_layer
 from dspark_calc.target.recurrent import delta_attention, mamba2
-from dspark_calc.tensors import Role, Tensor
 
 
 def nemotron_blocks(keys: Keys) -> list[Stack]:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from dspark_calc.errors import InputError
-from dspark_calc.jsontext import read_json_object
-from dspark_calc.places import other_kind
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.jsontext import read_json_object
+from dspark_calc.core.places import other_kind
+from dspark_calc.core.tensors import params_by
 from dspark_calc.scenario import read_section
 from dspark_calc.scenario.target import TargetInputs, is_built_in
 from dspark_calc.target.build import build_target
@@ -16,7 +17,6 @@ from dspark_calc.target.keys import FIELD
 from dspark_calc.target.model import Target
 from dspark_calc.target.quantization import Format
 from dspark_calc.target.weights import Stored
-from dspark_calc.tensors import params_by
 
 MAX_CONFIG_BYTES = 8_000_000
 _QUANTIZED_NAME = re.compile(r"(?<![a-z])((nv|mx)?fp[48]|int[48]|awq|gptq|w[48]a\d+|[48]-?bit)(?![a-z])", re.IGNORECASE)

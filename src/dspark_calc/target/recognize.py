@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.target.keys import FIELD
 
 _WANTED = "Give the config.json of the language model that you want to speed up."

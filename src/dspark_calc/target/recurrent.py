@@ -1,8 +1,8 @@
 """Mixers that keep a state of fixed size instead of a KV cache."""
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.target.keys import Keys, Switch
 from dspark_calc.target.parts import Part, linear, norm
-from dspark_calc.tensors import Role, Tensor
 
 _ROLE = Role.RECURRENT
 _STATE_VALUE_BYTES = 4

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from dspark_calc.quantity import Operand, given, smallest
-from dspark_calc.results import Breakdown
+from dspark_calc.core.quantity import Operand, given, smallest
+from dspark_calc.core.results import Breakdown
+from dspark_calc.core.tensors import Tensor, params_by
 from dspark_calc.scenario import Scenario
 from dspark_calc.target.model import KV_VALUE_BYTES, Target
 from dspark_calc.target.reading import target_of
-from dspark_calc.tensors import Tensor, params_by
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.target import TargetInputs, TypedTarget
 from dspark_calc.target.gguf import SECTION
 from dspark_calc.target.keys import FIELD, Keys

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.scenario.target import MAX_LAYERS
 from dspark_calc.target.keys import Keys
 from dspark_calc.target.modules import Path, mask_of, path_of, select
 from dspark_calc.target.parts import Stack
 from dspark_calc.target.quantization import Format, Rule, read_rules
-from dspark_calc.tensors import Role, Tensor
 
 _NEVER_QUANTIZED = (Role.ROUTER, Role.NORM, Role.OTHER)
 _OUTSIDE_THE_LAYERS = (MAX_LAYERS,)

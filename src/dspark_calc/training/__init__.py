@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dspark_calc.lazy import exports
+from dspark_calc.core.lazy import exports
 
 if TYPE_CHECKING:
     from dspark_calc.training.afford import Allowance as Allowance

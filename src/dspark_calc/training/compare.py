@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from dspark_calc.catalog.hardware import DEVICES, Device
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training.plan import TrainingPlan, plan_training
 from dspark_calc.training.search.space import SAME_LENGTH, SearchSpace

@@ -6,7 +6,7 @@
 from typing import NamedTuple
 
 from dspark_calc.catalog import load
-from dspark_calc.results import Range
+from dspark_calc.core.results import Range
 
 
 class Efficiency(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from dspark_calc.results import Breakdown, Range
+from dspark_calc.core.results import Breakdown, Range
 
 StageName = Literal["regenerate", "capture", "train", "checkpoints"]
 Bottleneck = Literal["gpu", "link", "disk", "capture"]

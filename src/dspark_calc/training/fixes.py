@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training.moves import Lever, Move, Moves
 from dspark_calc.training.plan import TrainingPlan, plan_training

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.quantity import Quantity, Symbol, given
 from dspark_calc.drafter import Drafter, planned_drafter
-from dspark_calc.errors import InputError
 from dspark_calc.forward import Network, target_network
-from dspark_calc.quantity import Quantity, Symbol, given
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.training import DataInputs, TrainingInputs
 from dspark_calc.target import Target, target_of

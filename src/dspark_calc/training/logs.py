@@ -11,8 +11,8 @@ from importlib import import_module
 from typing import NamedTuple
 
 from dspark_calc.catalog.trainers import TRAINER_CARDS
-from dspark_calc.errors import InputError
-from dspark_calc.results import Notice
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.training import TrainingInputs
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
 from dspark_calc.training.estimate import Estimate, Stage
 from dspark_calc.training.job import Job
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dspark_calc.quantity import Operand, Quantity, given
-from dspark_calc.results import Breakdown, Notice, Range
+from dspark_calc.core.quantity import Operand, Quantity, given
+from dspark_calc.core.results import Breakdown, Notice, Range
 from dspark_calc.training.estimate import Estimate
 from dspark_calc.training.job import Job
 

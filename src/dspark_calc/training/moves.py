@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dspark_calc.catalog.hardware import DEVICES
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
 from dspark_calc.training.plan import TrainingPlan
 from dspark_calc.training.search.space import SearchSpace
 from dspark_calc.training.target_side import MOST_GPUS_PER_TARGET

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dspark_calc.acceptance import ENOUGH_STEPS
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import example_of, kin_of
-from dspark_calc.results import Notice
 from dspark_calc.scenario import Scenario
 from dspark_calc.training.estimate import Estimate, Stage
 from dspark_calc.training.job import Job

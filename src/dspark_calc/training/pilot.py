@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training.plan import TrainingPlan, try_plan
 from dspark_calc.training.variants import with_amount

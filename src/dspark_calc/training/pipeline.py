@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from dspark_calc.quantity import Quantity, Symbol, given, largest, value_of
-from dspark_calc.results import Breakdown, Range, Term
+from dspark_calc.core.quantity import Quantity, Symbol, given, largest, value_of
+from dspark_calc.core.results import Breakdown, Range, Term
 from dspark_calc.training import efficiency, sizes
 from dspark_calc.training.efficiency import Spread
 from dspark_calc.training.estimate import Estimate, RunTiming, Stage, Workings

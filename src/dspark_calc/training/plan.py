@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from dspark_calc.acceptance import Budget, estimate_length
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Breakdown, Changes, Notice, Range, gravest_first
 from dspark_calc.drafter.recipes import mismatch_notices
-from dspark_calc.errors import InputError
-from dspark_calc.results import Breakdown, Changes, Notice, Range, gravest_first
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.measured import as_measured, changed_since, outdated_notices, parts_changed, without_outdated
 from dspark_calc.training import money, notices

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from dspark_calc.catalog.hardware import STORAGE
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.target import target_of
 from dspark_calc.training.plan import TrainingPlan

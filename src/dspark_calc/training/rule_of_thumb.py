@@ -1,8 +1,8 @@
 """The usual estimate: 6 FLOPs for each weight and position, at an assumed share of the device's rating."""
 
+from dspark_calc.core.quantity import Quantity, ceil, floor, given, largest, smallest
+from dspark_calc.core.results import Breakdown, Range
 from dspark_calc.hardware import GIB
-from dspark_calc.quantity import Quantity, ceil, floor, given, largest, smallest
-from dspark_calc.results import Breakdown, Range
 from dspark_calc.training.estimate import Bottleneck, Estimate, RunTiming, Stage, Workings
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas

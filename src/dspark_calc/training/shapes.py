@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from dspark_calc.quantity import Operand, Quantity, given
+from dspark_calc.core.quantity import Operand, Quantity, given
 from dspark_calc.training.job import Job
 from dspark_calc.training.terms import CONFIDENCE_HEAD, MARKOV_HEAD, OUTPUT_HEAD
 

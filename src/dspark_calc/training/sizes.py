@@ -3,9 +3,9 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from dspark_calc.quantity import Quantity, ceil, given, value_of
-from dspark_calc.results import Breakdown
-from dspark_calc.tensors import Tensor
+from dspark_calc.core.quantity import Quantity, ceil, given, value_of
+from dspark_calc.core.results import Breakdown
+from dspark_calc.core.tensors import Tensor
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas, Shapes
 from dspark_calc.training.target_side import capture_sample_bytes, loaded_target_bytes, shares_gpus

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from dspark_calc.quantity import Quantity, Symbol, given, largest, value_of
-from dspark_calc.results import Breakdown
+from dspark_calc.core.quantity import Quantity, Symbol, given, largest, value_of
+from dspark_calc.core.results import Breakdown
 from dspark_calc.training import efficiency
 from dspark_calc.training.efficiency import Spread
 from dspark_calc.training.estimate import Bottleneck

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dspark_calc.quantity import Symbol, given
+from dspark_calc.core.quantity import Symbol, given
 from dspark_calc.training.job import Job
 from dspark_calc.training.trainers import Trainer
 from dspark_calc.training.trainers.base import CAPTURE_BATCH

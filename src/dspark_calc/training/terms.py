@@ -1,6 +1,6 @@
 """The terms that training's code looks up, or that several trainers share."""
 
-from dspark_calc.results import Term
+from dspark_calc.core.results import Term
 
 # Memory
 WEIGHTS = Term("weights", "weights")

@@ -1,1 +1,1 @@
-"""Everything that turns a result into words, numbers and markup."""
+"""What each view says, as blocks."""

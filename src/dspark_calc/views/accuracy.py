@@ -1,6 +1,7 @@
 """The Accuracy view: our predictions beside measurements. It is the same for every scenario."""
 
 from dspark_calc.accuracy import acceptance, serving
+from dspark_calc.render.blocks import Report, Row, Table
 from dspark_calc.scenario import Scenario
 from dspark_calc.views.accuracy_acceptance import (
     acceptance_figures,
@@ -10,7 +11,6 @@ from dspark_calc.views.accuracy_acceptance import (
 )
 from dspark_calc.views.accuracy_serving import serving_figures, serving_headline, serving_readme_rows, serving_sections
 from dspark_calc.views.accuracy_training import training_figures, training_readme_rows, training_sections
-from dspark_calc.views.blocks import Report, Row, Table
 
 
 def report(_scenario: Scenario) -> Report:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dspark_calc.acceptance.constants import FITTED
 from dspark_calc.accuracy.acceptance import SMALL_RUN_SAMPLES, Scored, Summary, scored_runs, summaries
 from dspark_calc.catalog import load
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Axis, Block, Cell, Chart, Figure, Paragraph, Point, Row, Section, Series, Table
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Axis, Block, Cell, Chart, Figure, Paragraph, Point, Row, Section, Series, Table
 
 _SECTION = "acceptance-accuracy"
 _CLASSES = {

@@ -17,8 +17,8 @@ from dspark_calc.accuracy.serving import (
 from dspark_calc.accuracy.serving_runs import other_runs
 from dspark_calc.catalog import load
 from dspark_calc.forward.constants import FITTED, MEANINGS
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Axis, Block, Cell, Chart, Figure, Paragraph, Point, Row, Section, Series, Table
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Axis, Block, Cell, Chart, Figure, Paragraph, Point, Row, Section, Series, Table
 from dspark_calc.views.serving_words import hardware, speedup_cell, times, times_range
 
 _SPEEDUPS, _SPEEDS = "serving-accuracy", "plain-accuracy"

@@ -17,9 +17,7 @@ from dspark_calc.accuracy.training import (
     unpredicted_runs,
     worst_error,
 )
-from dspark_calc.training import efficiency
-from dspark_calc.training.trainers import TRAINERS
-from dspark_calc.views.blocks import (
+from dspark_calc.render.blocks import (
     Axis,
     Block,
     Bullets,
@@ -33,7 +31,9 @@ from dspark_calc.views.blocks import (
     Series,
     Table,
 )
-from dspark_calc.views.formats import disk, duration, exact, memory, percent, significant
+from dspark_calc.render.formats import disk, duration, exact, memory, percent, significant
+from dspark_calc.training import efficiency
+from dspark_calc.training.trainers import TRAINERS
 
 _UNMEASURED = (
     "DeepSpec under torch.compile, which its Qwen configs turn on. Our compiled runs failed or did not start in time.",

@@ -2,12 +2,12 @@
 
 import math
 
+from dspark_calc.core.results import Certainty
 from dspark_calc.datasets.summary import Bin, DataSetSummary
 from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS
-from dspark_calc.results import Certainty
-from dspark_calc.views.blocks import Action, Actions, Bullets, Figure, Report, Row, Section, Table
-from dspark_calc.views.formats import exact, percent, plural, significant
-from dspark_calc.views.html import environment
+from dspark_calc.render.blocks import Action, Actions, Bullets, Figure, Report, Row, Section, Table
+from dspark_calc.render.formats import exact, percent, plural, significant
+from dspark_calc.render.html import environment
 
 _USE_LABEL = "Use these figures"
 _BAR_CHARACTERS = 40

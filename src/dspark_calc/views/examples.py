@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from dspark_calc.catalog.datasets import DATASETS
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import preset_changes
-from dspark_calc.results import Changes
 from dspark_calc.views import drafter, payback, serve
 from dspark_calc.views.decide import examples as decide
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable
 
+from dspark_calc.core.errors import InputError
 from dspark_calc.decision import decide
-from dspark_calc.errors import InputError
 from dspark_calc.payback import plan_payback
+from dspark_calc.render.blocks import Code, Pieces, Row, Table
+from dspark_calc.render.jsonable import json_text
+from dspark_calc.render.markdown import block_markdown, escaped, report_markdown
+from dspark_calc.render.plain import TERMS
 from dspark_calc.scenario import INPUTS, Scenario, hidden_inputs
 from dspark_calc.scenario.document import to_document
 from dspark_calc.scenario.fields import typed_text
@@ -13,11 +17,7 @@ from dspark_calc.serving import plan_serving
 from dspark_calc.target import summarize_target
 from dspark_calc.training import plan_training
 from dspark_calc.training.launch import launch_plan
-from dspark_calc.views.blocks import Code, Pieces, Row, Table
 from dspark_calc.views.drafter import scenario_document
-from dspark_calc.views.jsonable import json_text
-from dspark_calc.views.markdown import block_markdown, escaped, report_markdown
-from dspark_calc.views.plain import TERMS
 from dspark_calc.views.registry import report_of
 
 RESULTS: dict[str, Callable[[Scenario], object]] = {

@@ -1,8 +1,8 @@
 """The reference of every input, made from its declaration."""
 
+from dspark_calc.render.blocks import Report, Row, Section, Table
 from dspark_calc.scenario import INPUTS, PATHS, SECTIONS, Scenario
 from dspark_calc.scenario.fields import typed_text
-from dspark_calc.views.blocks import Report, Row, Section, Table
 
 
 def report(scenario: Scenario) -> Report:

@@ -1,7 +1,7 @@
 """Where an estimated accepted length comes from, step by step."""
 
 from dspark_calc.acceptance import Estimate
-from dspark_calc.views.blocks import Block, Cell, Paragraph, Row, Table
+from dspark_calc.render.blocks import Block, Cell, Paragraph, Row, Table
 
 _VISIBLE_SHIFT = 0.005
 

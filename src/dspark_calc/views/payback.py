@@ -5,13 +5,11 @@ from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.payback import PaybackPlan, plan_payback
 from dspark_calc.payback.plan import GPU_TIME, TRAINING, WAITING, Case
-from dspark_calc.results import Changes, Notice
-from dspark_calc.scenario import INPUTS, Scenario
-from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import (
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import (
     Axis,
     Bar,
     Block,
@@ -28,6 +26,8 @@ from dspark_calc.views.blocks import (
     Terms,
     Tone,
 )
+from dspark_calc.scenario import INPUTS, Scenario
+from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.views.serve.examples import NEMOTRON_ON_A_SPARK
 
 Money = Callable[[float], str]

@@ -6,8 +6,8 @@ The page opens on the first.
 from importlib import import_module
 from typing import NamedTuple
 
+from dspark_calc.render.blocks import Card, Report
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.blocks import Card, Report
 
 
 class View(NamedTuple):

@@ -2,12 +2,12 @@
 
 from dspark_calc.catalog.hardware import DEVICES
 from dspark_calc.drafter.published import published_for
+from dspark_calc.render import formats
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.serving.drafters import has_mtp
 from dspark_calc.target import target_of
-from dspark_calc.views import formats
 
 
 def placeholders(plan: ServingPlan) -> dict[str, str]:

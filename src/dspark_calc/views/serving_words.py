@@ -3,10 +3,10 @@
 from collections import Counter
 
 from dspark_calc.hardware import Cluster
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Cell, Tone
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.result import Verdict
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Cell, Tone
 
 TONES: dict[Verdict, Tone] = {
     "faster": "good",

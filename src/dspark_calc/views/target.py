@@ -1,14 +1,14 @@
 """The target on its own: its size, its bytes and the drafter shape that it gives."""
 
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Certainty, Notice
 from dspark_calc.drafter import Drafter, plan_drafter
 from dspark_calc.drafter.plan import Shape
 from dspark_calc.drafter.published import published_for
-from dspark_calc.errors import InputError
-from dspark_calc.results import Certainty, Notice
+from dspark_calc.render.blocks import Bar, Block, Figure, Paragraph, Report, Row, Section, Table, Terms
+from dspark_calc.render.formats import count, disk, exact, memory, percent, plural, significant
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target, TargetSummary, summarize_target, target_of
-from dspark_calc.views.blocks import Bar, Block, Figure, Paragraph, Report, Row, Section, Table, Terms
-from dspark_calc.views.formats import count, disk, exact, memory, percent, plural, significant
 
 
 def summary_line(target: Target) -> str:

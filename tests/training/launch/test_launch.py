@@ -9,12 +9,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
+from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import plan_training
 from dspark_calc.training.launch import launch_plan
 from dspark_calc.training.machine import Nodes
-from dspark_calc.views.formats import notice_text
 
 TRAINERS = ["deepspec", "specforge", "speculators", "automodel"]
 PROGRAMS = ["python", "torchrun", "specforge", "vllm", "bash", "mooncake_master", "shuf", "sed", "hf", "cp"]

@@ -1,6 +1,6 @@
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
+from dspark_calc.render.blocks import Actions, Code, finish
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.blocks import Actions, Code, finish
 from dspark_calc.views.train.launch import launch_section
 from dspark_calc.views.train.questions import questions_section
 

@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from training_plans import REAL_TRAINERS, scenario
 
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
+from dspark_calc.render import blocks
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import plan_serving
 from dspark_calc.training import plan_training
-from dspark_calc.views import accuracy, blocks
+from dspark_calc.views import accuracy
 from dspark_calc.views.train import report
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from dspark_calc.tensors import Tensor
+from dspark_calc.core.tensors import Tensor
 
 if TYPE_CHECKING:
     from dspark_calc.drafter.model import Drafter

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from dspark_calc.tensors import Role, Tensor
+from dspark_calc.core.tensors import Role, Tensor
 
 if TYPE_CHECKING:
     from dspark_calc.drafter.model import Drafter

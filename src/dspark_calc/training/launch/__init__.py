@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import trainers
 from dspark_calc.training.launch.model import LaunchFile, LaunchPlan, Setting, Step

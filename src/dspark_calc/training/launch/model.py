@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
 
 
 @dataclass(frozen=True)

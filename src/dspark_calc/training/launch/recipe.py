@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.listings import LISTINGS
-from dspark_calc.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.launch.cluster import machine_settings
 from dspark_calc.training.launch.model import LaunchFile, LaunchPlan, Setting, Step

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training.plan import TrainingPlan, try_plan
 from dspark_calc.training.variants import with_amount

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dspark_calc.acceptance import LearningCurve
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import Drafter
-from dspark_calc.results import Changes
 from dspark_calc.scenario import Scenario
 from dspark_calc.training.notices import DISK_CODES
 from dspark_calc.training.plan import TrainingPlan, try_plan

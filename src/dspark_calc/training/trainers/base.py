@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import ClassVar
 
 from dspark_calc.catalog.trainers import TRAINER_CARDS, TrainerCard
+from dspark_calc.core.quantity import Operand, Quantity, ceil, given
+from dspark_calc.core.results import Level, Notice
 from dspark_calc.drafter.listings import LISTINGS, Listing
 from dspark_calc.drafter.plan import base_shape
-from dspark_calc.quantity import Operand, Quantity, ceil, given
-from dspark_calc.results import Level, Notice
 from dspark_calc.training import efficiency
 from dspark_calc.training.estimate import Estimate
 from dspark_calc.training.job import Job

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from dspark_calc.decision import Decision, Option, advise, free_options
+from dspark_calc.render.blocks import Block, Pieces, Report, Section, gather
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.blocks import Block, Pieces, Report, Section, gather
 from dspark_calc.views.decide import advice, table, words
 from dspark_calc.views.serving_form import choices, placeholders
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dspark_calc.core.results import Notice
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.advice import NOTICEABLE
 from dspark_calc.decision.free import relatives
-from dspark_calc.results import Notice
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Figure, Tone
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.deployment import DECODE
 from dspark_calc.serving.notices import situation_notices
 from dspark_calc.serving.sweeps import first_loss
 from dspark_calc.target import target_of
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Figure, Tone
 from dspark_calc.views.decide import words
 from dspark_calc.views.serving_words import price, times, times_range
 

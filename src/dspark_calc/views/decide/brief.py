@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import islice
 
 from dspark_calc.decision import Decision, free_options
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Bullets, Paragraph, Pieces
+from dspark_calc.render.markdown import block_markdown, escaped
+from dspark_calc.render.plain import Plain
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.scenario.permalink import write_permalink
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Bullets, Paragraph, Pieces
 from dspark_calc.views.decide import advice, searched_decision, sections, table
-from dspark_calc.views.markdown import block_markdown, escaped
-from dspark_calc.views.plain import Plain
 from dspark_calc.views.registry import VIEWS
 from dspark_calc.views.serving_words import load
 

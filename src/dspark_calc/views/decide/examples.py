@@ -1,8 +1,8 @@
 """Decide's entries in the Examples menu."""
 
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import preset_changes
-from dspark_calc.results import Changes
 
 _Q4_IN_LLAMA_CPP = {"target.relation": "quantized", "serving.engine": "llama_cpp", "serving.weight_format": "gguf"}
 EXAMPLES: dict[str, Changes] = {

@@ -5,11 +5,8 @@ from functools import partial
 
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.advice import NOTICEABLE
-from dspark_calc.scenario import Scenario
-from dspark_calc.serving import plan_serving
-from dspark_calc.training.pilot import Pilot, pilot_for
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import (
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import (
     Action,
     Actions,
     Axis,
@@ -22,6 +19,9 @@ from dspark_calc.views.blocks import (
     Section,
     Series,
 )
+from dspark_calc.scenario import Scenario
+from dspark_calc.serving import plan_serving
+from dspark_calc.training.pilot import Pilot, pilot_for
 from dspark_calc.views.decide import advice, table, words
 from dspark_calc.views.serve.trial import trial_blocks
 from dspark_calc.views.train.launch import launch_section

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dspark_calc.core.results import Notice, Range
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.options import ABSENT
-from dspark_calc.results import Notice, Range
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Row, Table
 from dspark_calc.scenario import Scenario
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Action, Block, Cell, Paragraph, Row, Table
 from dspark_calc.views.decide import words
 from dspark_calc.views.serving_words import price, times, times_range
 

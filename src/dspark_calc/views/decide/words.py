@@ -1,7 +1,7 @@
 """What the options are called, and how their gains are put."""
 
 from dspark_calc.decision import Option
-from dspark_calc.views import formats
+from dspark_calc.render import formats
 from dspark_calc.views.serving_words import times
 
 WHY = "why", "Why, and what would change it"

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from dspark_calc.core.results import Certainty, Notice
+from dspark_calc.core.tensors import Role
 from dspark_calc.ledger import Ledger
-from dspark_calc.results import Certainty, Notice
-from dspark_calc.tensors import Role
-from dspark_calc.views.blocks import Figure
-from dspark_calc.views.formats import count, disk, exact, memory, percent, plural, significant
+from dspark_calc.render.blocks import Figure
+from dspark_calc.render.formats import count, disk, exact, memory, percent, plural, significant
 
 COUNTS = "counts"
 LONGEST_NAME = 80

@@ -2,9 +2,9 @@
 
 from dspark_calc.ledger import Ledger
 from dspark_calc.ledger.claims import Way, best_way, reconcile
+from dspark_calc.render.blocks import Block, Cell, Paragraph, Row, Section, Table
+from dspark_calc.render.formats import count, disk, exact, memory, percent
 from dspark_calc.scenario.ledger import Claim
-from dspark_calc.views.blocks import Block, Cell, Paragraph, Row, Section, Table
-from dspark_calc.views.formats import count, disk, exact, memory, percent
 
 _FITS = {"rounded": Cell("yes", tone="good"), "cut": Cell("if cut off, not rounded", tone="caution"), "no": Cell("no")}
 

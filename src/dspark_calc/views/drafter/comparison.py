@@ -5,10 +5,10 @@ from functools import partial
 
 from dspark_calc.ledger import Ledger
 from dspark_calc.ledger.compare import Difference, Verdict, compare
-from dspark_calc.views.blocks import Block, Paragraph, Pieces, Row, Section, Table
+from dspark_calc.render.blocks import Block, Paragraph, Pieces, Row, Section, Table
+from dspark_calc.render.formats import count, exact
 from dspark_calc.views.drafter.answer import short_name
 from dspark_calc.views.drafter.tables import MOST_ROWS
-from dspark_calc.views.formats import count, exact
 
 _TOTALS = {
     "params": "Parameters",

@@ -1,7 +1,7 @@
 """The Drafter view's entries in the Examples menu."""
 
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import preset_changes
-from dspark_calc.results import Changes
 
 EXAMPLES: dict[str, Changes] = {
     "DeepSeek-V4-Pro's drafter in both packings: is it 82B?": {

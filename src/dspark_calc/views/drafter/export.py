@@ -6,18 +6,18 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.ledger import Ledger, ledger_of
 from dspark_calc.ledger.claims import best_way, reconcile
 from dspark_calc.ledger.compare import Difference, compare
 from dspark_calc.ledger.model import Shape
 from dspark_calc.ledger.sources import other_ledger_of
+from dspark_calc.render.blocks import finish
+from dspark_calc.render.jsonable import as_json
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.ledger import read_claim
-from dspark_calc.views.blocks import finish
 from dspark_calc.views.drafter import answer
 from dspark_calc.views.drafter.memory import with_tensors
-from dspark_calc.views.jsonable import as_json
 
 _COLUMNS = (
     "pattern",

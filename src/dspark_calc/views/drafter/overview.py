@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from dspark_calc.core.quantity import Operand, given
+from dspark_calc.core.results import Breakdown
+from dspark_calc.core.tensors import Role
 from dspark_calc.ledger import Ledger
-from dspark_calc.quantity import Operand, given
-from dspark_calc.results import Breakdown
-from dspark_calc.tensors import Role
-from dspark_calc.views.blocks import Bar, Block, Diagram, Node, Paragraph, Row, Section, Table, Terms
+from dspark_calc.render.blocks import Bar, Block, Diagram, Node, Paragraph, Row, Section, Table, Terms
+from dspark_calc.render.formats import count, exact, percent, plural, ratio
 from dspark_calc.views.drafter.answer import COUNTS, certainty_of
-from dspark_calc.views.formats import count, exact, percent, plural, ratio
 
 DWARFING_SHARE = 0.7
 _TABLES = (Role.EMBEDDING, Role.OUTPUT_HEAD)

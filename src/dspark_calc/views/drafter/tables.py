@@ -5,8 +5,8 @@ from functools import partial
 
 from dspark_calc.ledger import Ledger
 from dspark_calc.ledger.model import Pattern, Shape, Subtotal
-from dspark_calc.views.blocks import Block, Cell, Pieces, Row, Section, Table
-from dspark_calc.views.formats import exact
+from dspark_calc.render.blocks import Block, Cell, Pieces, Row, Section, Table
+from dspark_calc.render.formats import exact
 
 MOST_ROWS = 300
 _PIECE_ROWS = 40

@@ -1,8 +1,8 @@
 """The Serve view: will it be faster or cheaper on my hardware?"""
 
+from dspark_calc.render.blocks import Report
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import plan_serving
-from dspark_calc.views.blocks import Report
 from dspark_calc.views.serve import answer, capacity, charts, inputs, sections, trial
 from dspark_calc.views.serve.examples import EXAMPLES
 from dspark_calc.views.serving_form import choices, drafter_choices, placeholders

@@ -1,10 +1,10 @@
 """Serve's verdict and its four figures."""
 
-from dspark_calc.results import Certainty
+from dspark_calc.core.results import Certainty
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Figure, Tone
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.result import Timing
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Figure, Tone
 from dspark_calc.views.serving_words import TONES, baseline_name, load, price, speed, times, times_range
 
 _VERDICTS = {"faster": "Faster", "slower": "Slower", "too_close": "Too close to call"}

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Axis, Block, Cell, Chart, Paragraph, Pieces, Point, Row, Section, Series, Table
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.capacity import Fleet
 from dspark_calc.serving.result import Timing
 from dspark_calc.serving.sweeps import load_changes, loads
-from dspark_calc.views import formats
 from dspark_calc.views import serving_words as words
-from dspark_calc.views.blocks import Axis, Block, Cell, Chart, Paragraph, Pieces, Point, Row, Section, Series, Table
 
 _LIMITS = {"speed": "by the speed floor", "memory": "by KV memory", "load": "your load"}
 

@@ -3,23 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from dspark_calc.results import Range
-from dspark_calc.serving import ServingPlan
-from dspark_calc.serving.acceptance import kept_share_of
-from dspark_calc.serving.ranges import measured_range, predicted_range
-from dspark_calc.serving.rounds import Speculation
-from dspark_calc.serving.sweeps import (
-    draft_changes,
-    first_loss,
-    load_changes,
-    loads,
-    most_draft_tokens,
-    outcome_at,
-    with_adaptive_verification,
-)
-from dspark_calc.views import formats
-from dspark_calc.views import serving_words as words
-from dspark_calc.views.blocks import (
+from dspark_calc.core.results import Range
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import (
     Action,
     Axis,
     Block,
@@ -33,6 +19,20 @@ from dspark_calc.views.blocks import (
     Series,
     Table,
 )
+from dspark_calc.serving import ServingPlan
+from dspark_calc.serving.acceptance import kept_share_of
+from dspark_calc.serving.ranges import measured_range, predicted_range
+from dspark_calc.serving.rounds import Speculation
+from dspark_calc.serving.sweeps import (
+    draft_changes,
+    first_loss,
+    load_changes,
+    loads,
+    most_draft_tokens,
+    outcome_at,
+    with_adaptive_verification,
+)
+from dspark_calc.views import serving_words as words
 
 _ACCEPTANCE_STEPS = 10
 Drawing = Callable[[ServingPlan, Speculation], Pieces[Sequence[Block]]]

@@ -1,8 +1,8 @@
 """Serve's entries in the Examples menu."""
 
 from dspark_calc.catalog import load
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import preset_changes
-from dspark_calc.results import Changes
 
 _NEMOTRON = "nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4"
 

@@ -1,10 +1,10 @@
 """Which drafter and which acceptance the figures rest on."""
 
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Block, Paragraph, Section
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.serving.drafters import ServedDrafter
-from dspark_calc.views import formats
-from dspark_calc.views.blocks import Block, Paragraph, Section
 from dspark_calc.views.lengths import estimate_blocks
 
 _DRAFTERS = {

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from dspark_calc.core.quantity import given
+from dspark_calc.core.results import Breakdown, term_id
 from dspark_calc.forward.timing import LAUNCHES, SAMPLING
-from dspark_calc.quantity import given
-from dspark_calc.results import Breakdown, term_id
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Bar, Block, Cell, Paragraph, Row, Section, Table, Terms
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.deployment import UNEXPLAINED_STEP, Timing
 from dspark_calc.serving.rounds import DRAFTER_PASS, MARKOV_STEPS, OVERHEAD, ROLLBACK, TRIMMING
-from dspark_calc.views import formats
 from dspark_calc.views import serving_words as words
-from dspark_calc.views.blocks import Bar, Block, Cell, Paragraph, Row, Section, Table, Terms
 
 _COLUMNS = ["Decoding", "Whole answer", "Decode tokens/s", "TPOT", "TTFT", "Tokens/s in all"]
 _DRAWN_AS = {

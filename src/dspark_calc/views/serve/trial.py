@@ -5,17 +5,11 @@ from dataclasses import replace
 
 from dspark_calc.catalog import load
 from dspark_calc.catalog.hardware import LINKS
+from dspark_calc.core.quantity import given
+from dspark_calc.core.results import Breakdown, Changes
 from dspark_calc.engines import Command
-from dspark_calc.quantity import given
-from dspark_calc.results import Breakdown, Changes
-from dspark_calc.scenario import INPUTS, Scenario
-from dspark_calc.serving import ServingPlan
-from dspark_calc.serving.acceptance import kept_share_of
-from dspark_calc.serving.commands import launch_commands, trial_of
-from dspark_calc.serving.result import Measurement
-from dspark_calc.views import formats
-from dspark_calc.views import serving_words as words
-from dspark_calc.views.blocks import (
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import (
     Action,
     Actions,
     Block,
@@ -29,6 +23,12 @@ from dspark_calc.views.blocks import (
     Table,
     Terms,
 )
+from dspark_calc.scenario import INPUTS, Scenario
+from dspark_calc.serving import ServingPlan
+from dspark_calc.serving.acceptance import kept_share_of
+from dspark_calc.serving.commands import launch_commands, trial_of
+from dspark_calc.serving.result import Measurement
+from dspark_calc.views import serving_words as words
 
 _INVITATION = (
     "Enter the baseline speed, the speed with the drafter and the acceptance of that run. You get the round's real "

@@ -1,10 +1,10 @@
 """The Train view: what training costs, whether it fits, what it buys, and what to do about it."""
 
 from dspark_calc.drafter.published import published_for
+from dspark_calc.render.blocks import Report
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import plan_training
 from dspark_calc.training.trainers import TRAINERS
-from dspark_calc.views.blocks import Report
 from dspark_calc.views.train.compare import compare_section
 from dspark_calc.views.train.costs import money_section, time_section
 from dspark_calc.views.train.fixes import allowance_sections, fix_sections

@@ -6,11 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from dspark_calc.catalog.hardware import DEVICES
-from dspark_calc.scenario import Scenario
-from dspark_calc.training import Alternative, Comparison, TrainingPlan
-from dspark_calc.training.compare import comparison_of, search_alternatives
-from dspark_calc.training.trainers import trainer_or_reference
-from dspark_calc.views.blocks import (
+from dspark_calc.render.blocks import (
     Action,
     Actions,
     Axis,
@@ -26,7 +22,11 @@ from dspark_calc.views.blocks import (
     Table,
     gather,
 )
-from dspark_calc.views.formats import disk, duration, exact, memory, money, plural, span, typed
+from dspark_calc.render.formats import disk, duration, exact, memory, money, plural, span, typed
+from dspark_calc.scenario import Scenario
+from dspark_calc.training import Alternative, Comparison, TrainingPlan
+from dspark_calc.training.compare import comparison_of, search_alternatives
+from dspark_calc.training.trainers import trainer_or_reference
 from dspark_calc.views.train.words import (
     cost_cell,
     doubt_text,

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+from dspark_calc.render.blocks import Action, Actions, Bar, Block, Cell, Paragraph, Pieces, Row, Section, Table, Terms
+from dspark_calc.render.formats import disk, duration, exact, flops, memory, money, ratio, significant, span, typed
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.estimate import Estimate, RunTiming, Stage
@@ -10,8 +12,6 @@ from dspark_calc.training.plan import try_plan
 from dspark_calc.training.rule_of_thumb import estimate_by_rule
 from dspark_calc.training.trainers import REFERENCE_TRAINER, TRAINERS
 from dspark_calc.training.variants import with_trainer
-from dspark_calc.views.blocks import Action, Actions, Bar, Block, Cell, Paragraph, Pieces, Row, Section, Table, Terms
-from dspark_calc.views.formats import disk, duration, exact, flops, memory, money, ratio, significant, span, typed
 from dspark_calc.views.train.words import UNKNOWN, by_rule, traced, trainer_name
 
 _SIDES = {"gpu": "on each training GPU", "disk": "reading the cache", "capture": "on the target's GPUs"}

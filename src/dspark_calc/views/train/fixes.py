@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Pieces, Row, Section, Table, gather
+from dspark_calc.render.formats import apart, disk, exact, memory, money, typed
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import Allowance, Fix, TrainingPlan
 from dspark_calc.training.afford import limits_of, search_allowances
 from dspark_calc.training.fixes import best_fixes, search_fixes
-from dspark_calc.views.blocks import Action, Block, Cell, Paragraph, Pieces, Row, Section, Table, gather
-from dspark_calc.views.formats import apart, disk, exact, memory, money, typed
 from dspark_calc.views.train.words import cost_cell, describe, doubt_text, length_cell, time_cell
 
 _NONE_FITS = "No change of a few settings makes this fit. Try a smaller target or drafter, or more disk."

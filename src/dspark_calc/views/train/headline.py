@@ -1,11 +1,11 @@
 """The answer: one sentence and four figures."""
 
+from dspark_calc.render.blocks import Figure, Tone
+from dspark_calc.render.formats import disk, duration, memory, money, percent, span
 from dspark_calc.serving import ServingPlan
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.notices import is_tight
 from dspark_calc.training.trainers import TRAINERS
-from dspark_calc.views.blocks import Figure, Tone
-from dspark_calc.views.formats import disk, duration, memory, money, percent, span
 from dspark_calc.views.train.served import speedup_phrase
 from dspark_calc.views.train.words import UNKNOWN, by_rule, hardware, length_text, traced, trainer_name
 

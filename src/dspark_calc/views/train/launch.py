@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from dspark_calc.results import gravest_first
+from dspark_calc.core.results import gravest_first
+from dspark_calc.render.blocks import Action, Actions, Block, Code, Paragraph, Pieces, Section
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training.plan import try_plan
 from dspark_calc.training.trainers import TRAINERS
 from dspark_calc.training.variants import with_trainer
-from dspark_calc.views.blocks import Action, Actions, Block, Code, Paragraph, Pieces, Section
 
 if TYPE_CHECKING:
     from dspark_calc.training.launch import LaunchPlan

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from dspark_calc.render.blocks import Action, Actions, Block, Paragraph, Pieces, Section
+from dspark_calc.render.formats import duration, exact, money, plural
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measured import without_outdated
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.pilot import is_large, pilot_for
-from dspark_calc.views.blocks import Action, Actions, Block, Paragraph, Pieces, Section
-from dspark_calc.views.formats import duration, exact, money, plural
 from dspark_calc.views.train.launch import launch_section
 from dspark_calc.views.train.words import by_rule, length_span
 

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from dspark_calc.views.blocks import Paragraph, Section
+from dspark_calc.render.blocks import Paragraph, Section
 
 _QUESTIONS = {
     "cost": (

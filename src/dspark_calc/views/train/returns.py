@@ -4,15 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from dspark_calc.acceptance import estimate_length
-from dspark_calc.results import Changes
-from dspark_calc.scenario import INPUTS, Scenario
-from dspark_calc.serving import ServingPlan
-from dspark_calc.training import TrainingPlan
-from dspark_calc.training.search.forecast import Forecaster
-from dspark_calc.training.search.returns import Amount, other_amounts
-from dspark_calc.training.search.space import SearchSpace
-from dspark_calc.training.search.trade_offs import trade_offs
-from dspark_calc.views.blocks import (
+from dspark_calc.core.results import Changes
+from dspark_calc.render.blocks import (
     Action,
     Axis,
     Block,
@@ -29,7 +22,14 @@ from dspark_calc.views.blocks import (
     Table,
     gather,
 )
-from dspark_calc.views.formats import count, duration, exact, money, percent, plural, significant
+from dspark_calc.render.formats import count, duration, exact, money, percent, plural, significant
+from dspark_calc.scenario import INPUTS, Scenario
+from dspark_calc.serving import ServingPlan
+from dspark_calc.training import TrainingPlan
+from dspark_calc.training.search.forecast import Forecaster
+from dspark_calc.training.search.returns import Amount, other_amounts
+from dspark_calc.training.search.space import SearchSpace
+from dspark_calc.training.search.trade_offs import trade_offs
 from dspark_calc.views.lengths import estimate_blocks
 from dspark_calc.views.serving_words import load, times, times_range
 from dspark_calc.views.train.served import served_plan

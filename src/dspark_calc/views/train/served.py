@@ -1,7 +1,7 @@
 """What the planned drafter would do on Serve's hardware, at its predicted accepted length."""
 
-from dspark_calc.errors import InputError
-from dspark_calc.results import Changes, Notice
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.serving import ServingPlan, quick_plan
 from dspark_calc.serving.drafters import drafter_kind

@@ -1,9 +1,9 @@
 """The sections on memory, disk and the drafter's parameters."""
 
+from dspark_calc.render.blocks import Bar, Block, Figure, Figures, Paragraph, Section, Terms
+from dspark_calc.render.formats import count, disk, exact, memory, percent, plural
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.trainers import TRAINERS
-from dspark_calc.views.blocks import Bar, Block, Figure, Figures, Paragraph, Section, Terms
-from dspark_calc.views.formats import count, disk, exact, memory, percent, plural
 from dspark_calc.views.train.words import by_rule, traced, trainer_name
 
 _RULE_ON_MEMORY = "The rule leaves out the logits, which real trainers spend the most on."

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from dspark_calc.results import Certainty
+from dspark_calc.core.results import Certainty
+from dspark_calc.render.blocks import Cell
+from dspark_calc.render.formats import duration, exact, money, plural, span
 from dspark_calc.scenario.training import TRAINER_NAMES
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.estimate import Estimate
 from dspark_calc.training.moves import Lever
 from dspark_calc.training.rule_of_thumb import RULE_OF_THUMB
-from dspark_calc.views.blocks import Cell
-from dspark_calc.views.formats import duration, exact, money, plural, span
 
 UNKNOWN = "unknown"
 _MUCH_SHORTER = 0.85

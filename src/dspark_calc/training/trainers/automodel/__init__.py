@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dspark_calc.quantity import Operand, Quantity, largest, smallest
-from dspark_calc.results import Notice
+from dspark_calc.core.quantity import Operand, Quantity, largest, smallest
+from dspark_calc.core.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas, Shapes
 from dspark_calc.training.terms import ACTIVATIONS, GRADIENTS, LOGITS, OPTIMIZER, UPDATE_BUFFERS, WEIGHTS

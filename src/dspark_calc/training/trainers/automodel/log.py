@@ -9,7 +9,7 @@ import statistics
 from datetime import datetime
 from itertools import pairwise
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.training.logs import ANY_WORKLOAD, FIELD, NUMBER, Reading
 
 _LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \|[^|]{1,30}\|[^|]{1,100}\|\s*step (\d{1,12}) \|\s*epoch ")

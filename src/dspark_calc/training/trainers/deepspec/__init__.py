@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from dspark_calc.errors import InputError
-from dspark_calc.quantity import Operand, Quantity, floor, given
-from dspark_calc.results import Notice
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.quantity import Operand, Quantity, floor, given
+from dspark_calc.core.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.lengths import longest_of
 from dspark_calc.training.shapes import Formulas, Shapes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.launch import recipe
 from dspark_calc.training.launch.cluster import MASTER_ADDR, MASTER_PORT, NODE_RANK, on_each_machine

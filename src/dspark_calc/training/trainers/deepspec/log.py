@@ -10,7 +10,7 @@ import re
 import statistics
 from typing import NamedTuple
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.training.logs import FIELD, Reading
 
 _ROUNDING_SECONDS = 3.0  # Both times are printed to 0.1 min.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dspark_calc.core.quantity import Operand, Quantity, smallest
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import Listing
-from dspark_calc.quantity import Operand, Quantity, smallest
-from dspark_calc.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.lengths import longest_of
 from dspark_calc.training.shapes import Formulas, Shapes

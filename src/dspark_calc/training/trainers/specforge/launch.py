@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import LISTINGS
-from dspark_calc.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.launch import recipe
 from dspark_calc.training.launch.cluster import MASTER_ADDR, NODE_RANK, on_each_machine, torchrun

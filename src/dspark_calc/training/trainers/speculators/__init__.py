@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from dspark_calc.core.quantity import Operand, Quantity, ceil, given, smallest
+from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import Listing
 from dspark_calc.engines import ENGINES
-from dspark_calc.quantity import Operand, Quantity, ceil, given, smallest
-from dspark_calc.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas, Shapes
 from dspark_calc.training.terms import ACTIVATIONS, GRADIENTS, LOGITS, OPTIMIZER, WEIGHTS

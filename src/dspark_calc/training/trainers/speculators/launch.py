@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 
-from dspark_calc.results import Notice
+from dspark_calc.core.results import Notice
 from dspark_calc.training.job import Job
 from dspark_calc.training.launch import recipe
 from dspark_calc.training.launch.cluster import on_each_machine, torchrun

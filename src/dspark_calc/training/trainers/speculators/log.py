@@ -7,7 +7,7 @@ the bonus token.
 import re
 import statistics
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 from dspark_calc.training.logs import ANY_WORKLOAD, FIELD, NUMBER, Reading, usual_seconds
 
 _LATEST_STEPS = 10

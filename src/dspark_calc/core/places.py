@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
 
 CONFIG = "config.json"
 LFS_POINTER = "is a Git LFS pointer, not the file itself. Run “git lfs pull”, or give the model's id instead."

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from dspark_calc.results import Notice
-from dspark_calc.views.blocks import Bullets, Cell, Code, Paragraph, Pieces, Report, Table, refined
-from dspark_calc.views.plain import Heading, Plain, cell_text, flatten, notice_line
+from dspark_calc.core.results import Notice
+from dspark_calc.render.blocks import Bullets, Cell, Code, Paragraph, Pieces, Report, Table, refined
+from dspark_calc.render.plain import Heading, Plain, cell_text, flatten, notice_line
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from dspark_calc.results import Notice, Unit
+from dspark_calc.core.results import Notice, Unit
 
 _DECIMAL_BYTES = ((1e15, " PB"), (1e12, " TB"), (1e9, " GB"), (1e6, " MB"), (1e3, " kB"), (1, " B"))
 _BINARY_BYTES = ((2**40, " TiB"), (2**30, " GiB"), (2**20, " MiB"), (2**10, " KiB"), (1, " B"))

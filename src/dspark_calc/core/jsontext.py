@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from dspark_calc.errors import InputError
+from dspark_calc.core.errors import InputError
 
 MAX_NESTING = 32
 

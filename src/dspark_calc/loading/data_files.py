@@ -8,6 +8,7 @@ from io import BufferedReader
 from pathlib import Path
 from typing import Any, cast
 
+from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.datasets.chat import (
     SETTINGS_FILES,
     SIZE_LIMITS,
@@ -21,7 +22,6 @@ from dspark_calc.datasets.measuring import measure
 from dspark_calc.datasets.rows import BLOCK_BYTES, PARQUET_START, RowCutter, Rows
 from dspark_calc.datasets.sampling import Scan
 from dspark_calc.datasets.summary import DataSetSummary
-from dspark_calc.errors import InputError, quoted
 from dspark_calc.hubs.addresses import read_address
 from dspark_calc.hubs.clients import open_repository
 from dspark_calc.hubs.failures import Failure, HubError

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from dspark_calc.errors import InputError, quoted
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.places import Need, Outcome, Place, Reading
 from dspark_calc.hubs.addresses import read_address
 from dspark_calc.hubs.clients import Repository, open_repository
 from dspark_calc.hubs.failures import Failure, HubError
 from dspark_calc.ledger import Ledger
 from dspark_calc.ledger.folders import CACHE_FOLDER
 from dspark_calc.ledger.reading import read_ledger
-from dspark_calc.places import Need, Outcome, Place, Reading
 
 SHARDS_AT_ONCE = 4
 MOST_LISTED = 20_000

@@ -5,15 +5,15 @@ import os
 import sys
 from pathlib import Path
 
-from dspark_calc.checkpoints import read_from_disk, read_from_hub
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.places import CONFIG
+from dspark_calc.core.results import Changes
 from dspark_calc.drafter import config_changes
-from dspark_calc.errors import InputError
 from dspark_calc.hubs.addresses import read_address
 from dspark_calc.hubs.clients import PASTE_INSTEAD, fetch_config, open_repository
 from dspark_calc.hubs.failures import Failure, HubError
 from dspark_calc.ledger.targets import read_target
-from dspark_calc.places import CONFIG
-from dspark_calc.results import Changes
+from dspark_calc.loading.checkpoints import read_from_disk, read_from_hub
 from dspark_calc.scenario import MAX_SCENARIO_BYTES, Scenario
 from dspark_calc.scenario.document import read_scenario
 from dspark_calc.scenario.permalink import read_permalink

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, Self, get_args
 
-from dspark_calc.quantity import Operand, value_of
+from dspark_calc.core.quantity import Operand, value_of
 
 Unit = Literal["bytes", "memory_bytes", "seconds", "flops", "params", "usd", "money", "count", "ratio"]
 """`memory_bytes` are shown in GiB as drivers report them, `bytes` in GB and TB as disks are sold."""

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from dspark_calc.quantity import Quantity, value_of
-from dspark_calc.results import Breakdown, Notice, term_id
-from dspark_calc.views.formats import notice_text
-from dspark_calc.views.formulas import in_symbols, legend_of
+from dspark_calc.core.quantity import Quantity, value_of
+from dspark_calc.core.results import Breakdown, Notice, term_id
+from dspark_calc.render.formats import notice_text
+from dspark_calc.render.formulas import in_symbols, legend_of
 
 
 def as_json(result: object) -> Any:

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from dspark_calc.results import Changes, Notice
+from dspark_calc.core.results import Changes, Notice
+from dspark_calc.render import blocks
+from dspark_calc.render.bars import bar_table
+from dspark_calc.render.blocks import Block, Bullets, Cell, Code, Paragraph, Report, Row, Section, Table
+from dspark_calc.render.formats import notice_text
+from dspark_calc.render.formulas import term_tables
 from dspark_calc.scenario.fields import typed_text
-from dspark_calc.views import blocks
-from dspark_calc.views.bars import bar_table
-from dspark_calc.views.blocks import Block, Bullets, Cell, Code, Paragraph, Report, Row, Section, Table
-from dspark_calc.views.formats import notice_text
-from dspark_calc.views.formulas import term_tables
 
 TERMS = "terms"
 """Stands for every table of terms, where sections are named by id."""

@@ -1,9 +1,9 @@
 """A breakdown's arithmetic in writing, so that a reader can redo it."""
 
-from dspark_calc.quantity import Operand, Quantity, Symbol, spell, symbols_in, value_of
-from dspark_calc.results import Breakdown
-from dspark_calc.views.blocks import Row, Table, Terms
-from dspark_calc.views.formats import exact, in_unit, significant
+from dspark_calc.core.quantity import Operand, Quantity, Symbol, spell, symbols_in, value_of
+from dspark_calc.core.results import Breakdown
+from dspark_calc.render.blocks import Row, Table, Terms
+from dspark_calc.render.formats import exact, in_unit, significant
 
 _DIGITS = 5
 

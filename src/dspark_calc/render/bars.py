@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from dspark_calc.views.blocks import Bar, Cell, Row, Table
-from dspark_calc.views.formats import in_unit, percent
+from dspark_calc.render.blocks import Bar, Cell, Row, Table
+from dspark_calc.render.formats import in_unit, percent
 
 HUES = 9
 """As many as style.css defines."""

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from jinja2 import BaseLoader, Environment, FileSystemLoader, ModuleLoader, StrictUndefined
 
-from dspark_calc.results import Changes
+from dspark_calc.core.results import Changes
+from dspark_calc.render import bars, formats
+from dspark_calc.render.blocks import Action, Block, Chart, Pieces, Report, Section, finish
+from dspark_calc.render.formulas import term_tables
 from dspark_calc.scenario.fields import as_typed
-from dspark_calc.views import bars, formats
-from dspark_calc.views.blocks import Action, Block, Chart, Pieces, Report, Section, finish
-from dspark_calc.views.formulas import term_tables
 
 _COMPILED_TEMPLATES = Path(__file__).parent.parent / "compiled_templates"
 
@@ -22,7 +22,7 @@ def environment() -> Environment:
     if _COMPILED_TEMPLATES.is_dir():
         loader = ModuleLoader(_COMPILED_TEMPLATES)
     else:
-        from dspark_calc.assets import asset_folder
+        from dspark_calc.core.assets import asset_folder
 
         loader = FileSystemLoader(asset_folder("templates"))
     jinja = Environment(

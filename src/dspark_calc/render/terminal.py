@@ -8,10 +8,10 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from dspark_calc.errors import InputError, quoted
-from dspark_calc.results import Notice
-from dspark_calc.views.blocks import Bullets, Code, Paragraph, Report, Table, finish, refined
-from dspark_calc.views.plain import TERMS, Folded, Heading, Plain, cell_text, flatten, notice_line, set_options
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.results import Notice
+from dspark_calc.render.blocks import Bullets, Code, Paragraph, Report, Table, finish, refined
+from dspark_calc.render.plain import TERMS, Folded, Heading, Plain, cell_text, flatten, notice_line, set_options
 
 EVERYTHING = "all"
 _PIPED_COLUMNS = 120

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping, 
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from dspark_calc.results import Breakdown, Certainty, Changes, Notice, Range, gravest_first
+from dspark_calc.core.results import Breakdown, Certainty, Changes, Notice, Range, gravest_first
 
 Tone = Literal["neutral", "good", "caution", "bad"]
 Outcome = TypeVar("Outcome")

@@ -1,0 +1,1 @@
+"""What every other part is made of: quantities, results, tensors and errors."""
