@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from dspark_calc.catalog import drafter_ids
 from dspark_calc.catalog.hardware import DEVICES, LINKS
-from dspark_calc.scenario.fields import Section, choice, choices, flag, number, text, whole
+from dspark_calc.engines import ENGINES
+from dspark_calc.scenario.fields import choice, choices, flag, number, text, whole
+from dspark_calc.scenario.host import HostInputs
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
@@ -16,7 +18,8 @@ MAX_LOG_CHARACTERS = 200_000
 
 _SPLITS = {"single": "One device", "tensor": "Tensor parallel", "pipeline": "Pipeline", "expert": "Expert parallel"}
 _WORKLOADS = {"chat": "Chat", "code": "Code", "maths": "Maths", "agent": "Agent, with tool calls"}
-_ENGINES = {"vllm": "vLLM", "sglang": "SGLang", "llama_cpp": "llama.cpp", "mlx": "MLX"}
+_LANGUAGES = {"english": "English", "chinese": "Chinese", "other": "Another language"}
+_ENGINES = {engine.id: engine.name for engine in ENGINES.values()}
 _WEIGHT_FORMATS = {
     "bf16": "BF16",
     "fp8": "FP8",
@@ -64,7 +67,7 @@ def _is_sold_in_sizes(scenario: "Scenario") -> bool:
     return any(DEVICES[device].memory_choices_gb for device in scenario.serving.device)
 
 
-class ServingInputs(Section):
+class ServingInputs(HostInputs):
     device: tuple[str, ...] = choices(
         ("h100_sxm",),
         "Device",
@@ -158,6 +161,7 @@ class ServingInputs(Section):
     )
 
     workload: str = choice("chat", "Workload", "", _WORKLOADS, group=_ACCEPTANCE)
+    language: str = choice("english", "Language", "Of the answers.", _LANGUAGES, group=_ACCEPTANCE)
     temperature: float = number(
         1, "Temperature", "Lower ones get more drafts accepted.", low=0, high=2, group=_ACCEPTANCE, rare=True
     )
