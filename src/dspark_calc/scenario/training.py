@@ -197,7 +197,7 @@ class TrainingInputs(Section):
         "Storage price", "For one TB over 30 days.", "$/TB-month", 0, 1e6, **_RARE_MONEY
     )
     usd_per_kwh: float | None = _optional("Electricity price", "", "$/kWh", 0, 100, **_OWNED)
-    budget_usd: float | None = _large("Budget", "For training.", "$", 0.01, 1e12, group="Money")
+    budget_usd: float | None = _large("Budget", "For training. 0 allows only free options.", "$", 0, 1e12, group="Money")
     deadline_days: float | None = _optional(
         "Deadline", "Finds the cheapest GPUs that meet it.", "days", 0.001, 36_500, group="Money"
     )

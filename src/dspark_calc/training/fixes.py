@@ -62,7 +62,7 @@ def _joint_moves(space: SearchSpace, start: TrainingPlan) -> Iterator[Move]:
         leaders = sorted([*leaders, *found], key=merit)[:1]
         yield Move((), leaders[0].changes if leaders else {})
     runs.sort(key=merit)
-    affordable = [run for run in runs if run.forecast.usd <= (inputs.budget_usd or math.inf)] or runs
+    affordable = [run for run in runs if inputs.budget_usd is None or run.forecast.usd <= inputs.budget_usd] or runs
     for days in [inputs.deadline_days] if inputs.deadline_days else _PATIENCE_DAYS:
         in_time = [run for run in affordable if run.forecast.seconds <= 86400 * days] or affordable
         for run in in_time[:_TRIES]:

@@ -116,7 +116,7 @@ def added_gpus(job: Job, estimate: Estimate) -> Iterator[Notice]:
 
 def limit_notices(job: Job, estimate: Estimate, cost_usd: float | None) -> Iterator[Notice]:
     budget_usd, deadline_days = job.inputs.budget_usd, job.inputs.deadline_days
-    if budget_usd and cost_usd and cost_usd > budget_usd:
+    if budget_usd is not None and cost_usd and cost_usd > budget_usd:
         wording = "At about {cost_usd}, this plan is over your budget of {budget_usd}."
         yield Notice(OVER_BUDGET, "warning", wording, {"cost_usd": cost_usd, "budget_usd": budget_usd})
     if deadline_days and estimate.total_seconds and estimate.total_seconds > 86400 * deadline_days:
