@@ -8,6 +8,11 @@ from dspark_calc.core.errors import InputError
 MAX_NESTING = 32
 
 
+def decoded(content: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    return content.decode(json.detect_encoding(content), errors="replace")
+
+
 def read_json_object(source: bytes | str, what: str, max_bytes: int) -> dict[str, Any]:
     """Parse one JSON object. `what` starts each refusal, as in "The config"."""
     if len(source) > max_bytes:

@@ -41,6 +41,8 @@ _SIZES = {
     "kv_lora_rank": "attention.kv_lora_rank",
     "num_kv_shared_layers": "attention.shared_kv_layers",
     "index_head_dim": "attention.indexer.key_length",
+    "index_topk": "attention.indexer.top_k",
+    "max_position_embeddings": "context_length",
     "hidden_size_per_layer_input": "embedding_length_per_layer_input",
     "sliding_window": "attention.sliding_window",
     "block_size": "block_size",

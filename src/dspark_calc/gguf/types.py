@@ -1,4 +1,4 @@
-"""ggml's tensor types, as the gguf package 0.19.0 lists them."""
+"""ggml's tensor types, as llama.cpp's ggml.h lists them."""
 
 import math
 from collections.abc import Sequence
@@ -55,6 +55,8 @@ TYPES_BY_NUMBER = {
     39: TensorType("MXFP4", 32, 17),
     40: TensorType("NVFP4", 64, 36),
     41: TensorType("Q1_0", 128, 18),
+    42: TensorType("Q2_0", 64, 18),
+    43: TensorType("F8_E4M3", 1, 1),
 }
 TYPES = {kind.name: kind for kind in TYPES_BY_NUMBER.values()}
 

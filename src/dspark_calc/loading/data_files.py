@@ -4,11 +4,13 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, cast
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import decoded
 from dspark_calc.datasets.chat import (
     SETTINGS_FILES,
     SIZE_LIMITS,
@@ -113,19 +115,26 @@ def _open_tokenizer(location: Location, hub: str) -> tuple[Any, ChatFormat | Non
     check_sizes({name: len(content) for name, content in files.items()})
     definition = files.pop(TOKENIZER_FILE)
     try:
-        encoder = Tokenizer.from_str(definition.decode(json.detect_encoding(definition)))
+        encode = _whole_encoding(Tokenizer.from_str(decoded(definition)))
     except Exception as error:
         # The library raises no narrower kind.
         raise InputError(f"{location} does not hold a valid {TOKENIZER_FILE}: {quoted(error)}.") from None
-    # Some files ask for both, which would hide the true lengths.
-    encoder.no_truncation()
-    encoder.no_padding()
-    return encoder, chat_format(files)
+    return encode, chat_format(files)
+
+
+def _whole_encoding(tokenizer: Any) -> Any:
+    """Some files ask for truncation or padding, which would hide the true lengths."""
+    if hasattr(tokenizer, "compile"):
+        return partial(tokenizer.compile().encode_batch, padding=None, truncation=None)
+    # Before version 1. transformers needs that one, so it is what an engine's environment has.
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer.encode_batch_fast
 
 
 def _encode(encoder: Any, texts: list[str]) -> list[list[int]]:
     try:
-        return [encoding.ids for encoding in encoder.encode_batch_fast(texts, add_special_tokens=False)]
+        return [encoding.ids for encoding in encoder(texts, add_special_tokens=False)]
     except Exception as error:
         raise InputError(f"The tokenizer failed on this text: {quoted(error)}.") from None
 

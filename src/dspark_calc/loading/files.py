@@ -1,11 +1,11 @@
 """Configs and scenarios from files, links and hubs, for the library and the command."""
 
-import json
 import os
 import sys
 from pathlib import Path
 
 from dspark_calc.core.errors import InputError
+from dspark_calc.core.jsontext import decoded
 from dspark_calc.core.places import CONFIG
 from dspark_calc.core.results import Changes
 from dspark_calc.drafter import config_changes
@@ -52,7 +52,7 @@ def open_scenario(location: str | Path) -> Scenario:
     if _is_link(str(location)):
         return read_permalink(str(location))
     data = _read(location, MAX_SCENARIO_BYTES)
-    text = data.decode(json.detect_encoding(data), errors="replace").strip()
+    text = decoded(data).strip()
     return read_permalink(text) if _is_link(text) and not text.startswith("{") else read_scenario(data)
 
 

@@ -112,6 +112,10 @@ def latent(keys: Keys, gate: Gate = "") -> Part:
     return Part(tensors, [Cache(rank + rotary_dim)], heads=Heads(heads, 1, head_dim, latent=True))
 
 
+def sparse_latent(keys: Keys) -> Part:
+    return latent(keys).sparse(keys.optional("index_topk"))
+
+
 def indexed_latent(keys: Keys) -> Part:
     """MLA with the indexer that picks which past tokens to attend to."""
     heads, head_dim = keys.size("index_n_heads"), keys.size("index_head_dim")
@@ -121,4 +125,4 @@ def indexed_latent(keys: Keys) -> Part:
         *norm("self_attn.indexer.k_norm", head_dim, bias=True),
         *linear("self_attn.indexer.weights_proj", heads, keys.hidden, Role.ATTENTION),
     ]
-    return latent(keys).extended(indexer, Cache(head_dim))
+    return sparse_latent(keys).extended(indexer, Cache(head_dim))

@@ -10,7 +10,7 @@ from dspark_calc.target.attention import stated_heads
 from dspark_calc.target.families import UNKNOWN
 from dspark_calc.target.family import Family
 from dspark_calc.target.gguf import SECTION, gguf_layout
-from dspark_calc.target.keys import Keys
+from dspark_calc.target.keys import MAX_POSITIONS, Keys
 from dspark_calc.target.model import Target
 from dspark_calc.target.nesting import TIE_IS_UNCLEAR, family_keys
 from dspark_calc.target.parts import Cache, Experts, Heads, Part, Stack, linear, norm
@@ -95,6 +95,7 @@ def build_target(document: Mapping[str, Any]) -> Target:
         top_k=experts.top_k,
         expert_width=experts.width,
         mtp_layers=mtp_layers,
+        max_context_tokens=_context_limit(keys, model_type),
         stored=tuple(stored),
         weight_format=f"GGUF {gguf_type}" if gguf_type else _format_name(stored),
         gguf_type=gguf_type,
@@ -103,6 +104,21 @@ def build_target(document: Mapping[str, Any]) -> Target:
         caches=_caches(stacks),
         state_bytes=sum(stack.part.state_bytes * len(stack.layers) for stack in stacks),
     )
+
+
+def _context_limit(keys: Keys, model_type: str) -> int:
+    """As vLLM and SGLang derive it. Only the result is kept, in place of the stated length."""
+    stated, key = keys.optional("n_positions"), keys.spelling("n_positions")
+    scaling = keys.config.get("rope_scaling") or keys.config.get("rope_parameters")
+    # Gemma 3's stated length, like Llama 3's and LongRoPE's, is already the scaled one.
+    if not key or not stated or not isinstance(scaling, dict) or model_type.startswith("gemma3"):
+        return stated
+    rope = Keys(scaling)
+    kind = rope.word("rope_type") or rope.word("type")
+    if kind in ("yarn", "linear", "dynamic"):
+        unscaled = (kind == "yarn" and rope.optional("original_max_position_embeddings")) or stated
+        keys.kept[key] = min(max(stated, int(unscaled * rope.factor("factor"))), MAX_POSITIONS)
+    return int(keys.kept[key])
 
 
 def _first_and_last_heads(keys: Keys, stacks: Sequence[Stack]) -> tuple[Heads, Heads]:

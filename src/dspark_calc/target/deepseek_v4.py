@@ -19,10 +19,15 @@ def v41_mixers(keys: Keys) -> list[Stack]:
     """In V4.1 a few layers compress the past, and the layers after them read the same cache."""
     ratios = per_layer(keys, "compress_ratios", (keys.wholes("compress_ratios") or [0])[: keys.layers])
     sources = set(keys.wholes("kv_source_layer_ids") or ())
-    values = keys.size("head_dim") + keys.size("index_head_dim")
     owned = [ratio if index in sources else 0 for index, ratio in enumerate(ratios)]
-    caches = stacks(owned, lambda ratio: Part(caches=[Cache(values / ratio)] if ratio else []))
+    caches = stacks(owned, lambda ratio: Part(caches=_picked_caches(keys, ratio) if ratio else []))
     return [*_shared_by_versions(keys), *caches]
+
+
+def _picked_caches(keys: Keys, ratio: int) -> list[Cache]:
+    """The compressed entries, of which a query reads a few, and the indexer's keys, of which it reads all."""
+    entries = Cache(keys.size("head_dim") / ratio, picked_tokens=ratio * keys.optional("index_topk"))
+    return [entries, Cache(keys.size("index_head_dim") / ratio)]
 
 
 def _shared_by_versions(keys: Keys) -> list[Stack]:
@@ -86,7 +91,7 @@ def _compressed(keys: Keys, ratio: int, indexed: bool) -> Part:
         *linear("self_attn.indexer.q_b_proj", heads * index_dim, keys.size("q_lora_rank"), _ROLE),
         *linear("self_attn.indexer.weights_proj", heads, keys.hidden, _ROLE),
     ]
-    return part.extended(indexer, Cache(index_dim / ratio))
+    return Part([*part.tensors, *indexer], _picked_caches(keys, ratio))
 
 
 def _compressor(keys: Keys, name: str, head_dim: int, ratio: int, overlapping: bool) -> list[Tensor]:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from dspark_calc.target import deepseek_v4, gemma4, patterns, quirks, unknown
-from dspark_calc.target.attention import attention, grouped, indexed_latent, latent
+from dspark_calc.target.attention import attention, grouped, indexed_latent, latent, sparse_latent
 from dspark_calc.target.family import Family
 from dspark_calc.target.ffn import dense, experts, four_wide, mixture
 from dspark_calc.target.parts import by_kind, every
@@ -72,7 +72,7 @@ _GEMMA4 = _GEMMA2._replace(mixers=gemma4.mixers, ffns=gemma4.ffns, extras=[gemma
 )
 
 _MLA = {"kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128, _SHARED_COUNT: 1}
-_INDEXER = {"index_head_dim": 128, "index_n_heads": 64}
+_INDEXER = {"index_head_dim": 128, "index_n_heads": 64, "index_topk": 2048}
 _GLM_MLA = {"qk_nope_head_dim": 192, "v_head_dim": 256}
 _DEEPSEEK_FFN = mixture(dense_first, shared=_SHARED_COUNT)
 _LISTED_FFN = mixture(listed("mlp_layer_types", dense_first), shared=_SHARED_COUNT)
@@ -81,7 +81,7 @@ _DEEPSEEK_V32 = _DEEPSEEK_V3._replace(mixers=every(indexed_latent), ffns=_LISTED
 _DEEPSEEK_V4 = Family(
     deepseek_v4.mixers, every(partial(experts, shared=1, shared_bias="mlp_bias")), extras=[deepseek_v4.hyper_head]
 ).given(
-    **_INDEXER,
+    **_INDEXER | {"index_topk": 512},
     head_dim=512,
     q_lora_rank=1024,
     o_groups=8,
@@ -135,6 +135,7 @@ FAMILIES: dict[str, Family] = {
     "qwen3_5": _QWEN3_5,
     "qwen3_5_moe": _QWEN3_5_MOE,
     "qwen4_exp": _QWEN3_5_MOE._replace(
+        mixers=quirks.within_budget(_QWEN3_5_MOE.mixers),
         ffns=every(_QWEN_SHARED, quirks.low_rank_connections),
         norms=0,
         extras=[quirks.ngram_tables],
@@ -182,7 +183,9 @@ FAMILIES: dict[str, Family] = {
         **_MLA | _GLM_MLA, q_lora_rank=768
     ),
     "glm_moe_dsa": _DEEPSEEK_V32._replace(
-        mixers=by_kind(listed("indexer_types", patterns.glm_indexers), {"full": indexed_latent, "shared": latent})
+        mixers=by_kind(
+            listed("indexer_types", patterns.glm_indexers), {"full": indexed_latent, "shared": sparse_latent}
+        )
     ).given(**_GLM_MLA, q_lora_rank=2048, index_n_heads=32, index_skip_topk_offset=2),
     "nemotron_h": Family(quirks.nemotron_blocks, every(), norms=1, ignores=_NEVER_TIED).given(
         **_MAMBA | {"mamba_n_groups": 8, "mamba_d_state": 128, "mamba_d_head": 64},

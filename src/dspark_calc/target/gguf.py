@@ -142,10 +142,13 @@ def _attention(keys: Keys, layer: _Layer) -> tuple[Heads, list[Cache]]:
     heads = stated_heads(keys)
     window = keys.optional("sliding_window") if layer.sliding else 0
     if width := layer.rows("attn_kv_a_mqa") or layer.rows("attn_kv"):
-        caches = [Cache(width, window), *(Cache(size) for size in [layer.rows("indexer.attn_k")] if size)]
-        if layer.compression:
+        picked = keys.optional("index_topk")
+        caches = [Cache(width, window, 0 if window else picked)]
+        caches += [Cache(size) for size in [layer.rows("indexer.attn_k")] if size]
+        if ratio := layer.compression:
             index_width = keys.optional("index_head_dim") if layer.rows("indexer.proj") else 0
-            caches.append(Cache((width + index_width) / layer.compression))
+            caches.append(Cache(width / ratio, picked_tokens=ratio * picked if index_width else 0))
+            caches += [Cache(index_width / ratio)] if index_width else []
         return Heads(heads.heads, 1, heads.head_dim, latent=True), caches
     head_dim = (not layer.sliding and keys.optional("global_head_dim")) or heads.head_dim
     key_width = layer.rows("attn_k") or heads.kv_heads * head_dim

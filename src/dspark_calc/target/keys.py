@@ -9,6 +9,7 @@ from dspark_calc.scenario.target import MAX_EXPERTS, MAX_HEADS, MAX_LAYERS, MAX_
 
 FIELD = "target.config"
 MAX_NAME_CHARACTERS = 64
+MAX_POSITIONS = 10**10
 Switch = bool | str
 """Fixed for a family, or the name of the key that decides."""
 
@@ -28,7 +29,7 @@ SPELLINGS = {
     "moe_latent_size": ("routed_expert_hidden_size",),
     "first_k_dense_replace": ("num_dense_layers",),
     "layer_types": ("layers_block_type",),
-    "n_positions": ("max_position_embeddings",),
+    "n_positions": ("max_position_embeddings", "seq_length", "max_seq_len"),
     "num_nextn_predict_layers": ("mtp_num_hidden_layers", "num_mtp_modules"),
     "dtype": ("torch_dtype",),
     "mamba_n_heads": ("mamba_num_heads",),
@@ -49,9 +50,10 @@ _LIMITS = {
     "vocab_size_per_layer_input": MAX_VOCAB,
     **dict.fromkeys(
         ("sliding_window", "attention_chunk_size", "n_positions", "ngram_vocab_size_base", "engram_num_embeddings"),
-        10**10,
+        MAX_POSITIONS,
     ),
     "shape": 10**10,
+    "original_max_position_embeddings": MAX_POSITIONS,
 }
 # Elsewhere null is the same as absent. Here transformers takes it as "off", whatever the family's default.
 _NULL_IS_OFF = {

@@ -47,6 +47,8 @@ class Target:
     top_k: int
     expert_width: int
     mtp_layers: int
+    max_context_tokens: int
+    """The longest sequence that its config allows, with any RoPE scaling that it sets. 0 where it does not say."""
     stored: tuple[Stored, ...]
     weight_format: str
     gguf_type: str = ""

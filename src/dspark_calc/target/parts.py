@@ -26,6 +26,8 @@ class Cache(NamedTuple):
     values_per_token: float
     window_tokens: int = 0
     """0 keeps them all."""
+    picked_tokens: int = 0
+    """Under sparse attention: how many of them an indexer picks for one query to read. 0 reads all that are kept."""
 
 
 class Experts(NamedTuple):
@@ -46,6 +48,9 @@ class Part(NamedTuple):
 
     def extended(self, tensors: Sequence[Tensor], *caches: Cache) -> "Part":
         return self._replace(tensors=[*self.tensors, *tensors], caches=[*self.caches, *caches])
+
+    def sparse(self, picked_tokens: int) -> "Part":
+        return self._replace(caches=[cache._replace(picked_tokens=picked_tokens) for cache in self.caches])
 
 
 class Stack(NamedTuple):

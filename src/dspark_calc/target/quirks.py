@@ -8,7 +8,7 @@ from dspark_calc.target import patterns
 from dspark_calc.target.attention import Gate, even_split, grouped, latent, stated_heads
 from dspark_calc.target.ffn import dense, experts
 from dspark_calc.target.keys import Keys, refusal
-from dspark_calc.target.parts import Cache, Heads, Part, Stack, by_kind, linear, norm, stacks
+from dspark_calc.target.parts import Cache, Heads, Layout, Part, Stack, by_kind, linear, norm, stacks
 from dspark_calc.target.patterns import DENSE, FULL, RECURRENT, SLIDING, SPARSE, always, listed, marked, per_layer
 from dspark_calc.target.recurrent import delta_attention, mamba2
 
@@ -136,9 +136,15 @@ def minimax_indexed(keys: Keys) -> list[Stack]:
         *norm("self_attn.indexer.k_norm", head_dim),
     ]
     plain = grouped(keys, qk_norm=True)
-    parts = {FULL: lambda _: plain, "indexed_attention": lambda _: plain.extended(indexer, Cache(head_dim))}
+    sparse = plain.sparse(section.optional("sparse_topk_blocks") * section.optional("sparse_block_size"))
+    parts = {FULL: lambda _: plain, "indexed_attention": lambda _: sparse.extended(indexer, Cache(head_dim))}
     pattern = listed("layer_types", lambda _: ["indexed_attention" if mark else FULL for mark in marks])
     return by_kind(pattern, parts)(keys)
+
+
+def within_budget(mixers: Layout) -> Layout:
+    """Qwen's sparse attention reads the tokens that fit its indexer's budget."""
+    return lambda keys: [Stack(part.sparse(keys.optional("indexer_budget")), layers) for part, layers in mixers(keys)]
 
 
 def searched_blocks(keys: Keys) -> list[Stack]:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from dspark_calc.catalog.targets import PRESETS, is_preset
 from dspark_calc.core.errors import InputError
-from dspark_calc.core.jsontext import read_json_object
+from dspark_calc.core.jsontext import decoded, read_json_object
 from dspark_calc.core.places import other_kind
 from dspark_calc.core.tensors import params_by
 from dspark_calc.scenario import read_section
@@ -29,7 +30,7 @@ _OPENING = re.compile(r"\A\ufeff?\s{0,99}(```[a-z]*\s{0,9})?((Model config )?\w{
 def read_document(source: bytes | str) -> dict[str, Any]:
     """A config as JSON, or as transformers prints one, Qwen3Config { ... }, or in a Markdown code fence."""
     if isinstance(source, bytes) and len(source) <= MAX_CONFIG_BYTES:
-        source = source.decode(json.detect_encoding(source), errors="replace")
+        source = decoded(source)
     if isinstance(source, str) and len(source) <= MAX_CONFIG_BYTES:
         if kind := other_kind(source[:200].lstrip("\ufeff \r\n").encode(errors="replace")):
             raise InputError(f"The config {kind}", FIELD)
@@ -65,6 +66,8 @@ def target_of(inputs: TargetInputs) -> Target:
 @lru_cache(maxsize=64)
 def _target_of(config_json: str, name: str, weight_bits: float | None) -> Target:
     config = read_document(config_json)
+    if is_preset(name, config):
+        config = PRESETS[name]
     target = replace(build_target(config), name=name)
     if is_built_in(config):
         target = _with_doubt_of_size(target)
