@@ -1,13 +1,17 @@
 """The command itself, and the options that its subcommands share."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Annotated
+from inspect import Signature, signature
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 import dspark_calc
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario
 
 app = typer.Typer(
@@ -38,51 +42,82 @@ def _options(
     pass
 
 
-def add_scenario_command(
-    name: str,
-    summary: str,
-    answer: Callable[[Scenario, bool, list[str]], None],
-    answer_briefly: Callable[[Scenario], None] | None = None,
-) -> None:
-    @app.command(name, help=summary)
-    def command(
-        config: Annotated[
-            list[str] | None,
-            typer.Option(metavar="FILE", help="A config.json, a model folder or -. Give it again for a drafter's."),
-        ] = None,
-        model: Annotated[str | None, typer.Option(metavar="ID", help="A model's id or address on a hub.")] = None,
-        hub: Hub = "huggingface",
-        preset: Annotated[str | None, typer.Option(metavar="ID", help="A built-in target; needs no network.")] = None,
-        scenario: Annotated[
-            str | None, typer.Option(metavar="FILE_OR_PERMALINK", help="Start from this scenario.")
-        ] = None,
-        checkpoint: Annotated[
-            str | None, typer.Option(metavar="PATH_OR_ID", help="Take the drafter to count and serve from its files.")
-        ] = None,
-        settings: Annotated[
-            list[str] | None, typer.Option("--set", metavar="SECTION.FIELD=VALUE", help="Change one input.")
-        ] = None,
-        show: Show = None,
-        as_json: AsJson = False,
-        brief: bool = typer.Option(
-            False, "--brief", help="Only the recommendation, on one page.", hidden=not answer_briefly
-        ),
-    ) -> None:
-        if brief and (as_json or not answer_briefly):
-            raise InputError("--brief goes only with export, and without --json.")
-        built = _with_target(scenario, config or [], model, hub, preset)
-        if checkpoint is not None:
-            built = built.changed({**dspark_calc.read_checkpoint(checkpoint, hub).changes, "serving.drafter": "ledger"})
-        built = built.changed(dict(map(_setting, settings or [])))
-        if brief and answer_briefly:
-            answer_briefly(built)
-        else:
-            answer(built, as_json, show or [])
+@dataclass(frozen=True)
+class Given:
+    """What the scenario options came to. A scenario holds no path of this machine, so those stand beside it."""
+
+    scenario: Scenario
+    hub: str
+    target_path: Path | None
+    """The --config that named the target."""
+    checkpoints: dict[str, str]
+    """Each --checkpoint as it was typed, by its option's id."""
+    settings: frozenset[str]
+    """The inputs that --set named."""
+    is_saved: bool
+    """It started from a --scenario."""
 
 
-def _with_target(saved: str | None, configs: list[str], model: str | None, hub: str, preset: str | None) -> Scenario:
+def scenario_command(name: str, summary: str) -> Callable[[Callable[..., None]], None]:
+    """Add a subcommand. Its function takes a `Given`, and then any options of its own."""
+
+    def add(answer: Callable[..., None]) -> None:
+        shared, (_, *own) = signature(_given).parameters, signature(answer).parameters.values()
+
+        def command(**options: Any) -> None:
+            answer(_given(**{option: options.pop(option) for option in shared}), **options)
+
+        command.__signature__ = Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+        app.command(name, help=summary)(command)
+
+    return add
+
+
+def _given(
+    config: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A config.json, a model folder or -. Give it again for a drafter's."),
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="ID", help="A model's id or address on a hub.")] = None,
+    hub: Hub = "huggingface",
+    preset: Annotated[str | None, typer.Option(metavar="ID", help="A built-in target; needs no network.")] = None,
+    scenario: Annotated[str | None, typer.Option(metavar="FILE_OR_PERMALINK", help="Start from this scenario.")] = None,
+    checkpoint: Annotated[
+        list[str] | None, typer.Option(metavar="PATH_OR_ID", help="Add a drafter from its files. May be repeated.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="SECTION.FIELD=VALUE", help="Change one input.")
+    ] = None,
+    use: Annotated[
+        str | None, typer.Option(metavar="OPTION_ID", help="Take one of decide's options, as the page's Use does.")
+    ] = None,
+) -> Given:
+    from_files = {location: dspark_calc.config_file_changes(location) for location in config or []}
+    built = _with_target(scenario, list(from_files.values()), model, hub, preset)
+    checkpoints = {}
+    for location in checkpoint or []:
+        built = built.changed({**dspark_calc.read_checkpoint(location, hub).changes, "serving.drafter": "ledger"})
+        checkpoints["ledger"] = location
+    typed = dict(map(_setting, settings or []))
+    built = built.changed(typed)
+    if use is not None:
+        built = _using(built, use, typed)
+    targets = (location for location, changes in from_files.items() if "target.config" in changes and location != "-")
+    target_path = next((Path(location).expanduser() for location in targets), None)
+    return Given(built, hub, target_path, checkpoints, frozenset(typed), scenario is not None)
+
+
+def _using(scenario: Scenario, option_id: str, typed: dict[str, str]) -> Scenario:
+    """The option is found for the scenario as set, and what --set names stays as typed."""
+    from dspark_calc.decision import option_named
+
+    return scenario.changed({**option_named(scenario, option_id).changes, **typed})
+
+
+def _with_target(
+    saved: str | None, from_files: list[Changes], model: str | None, hub: str, preset: str | None
+) -> Scenario:
     scenario = Scenario() if saved is None else dspark_calc.open_scenario(saved)
-    from_files = [dspark_calc.config_file_changes(config) for config in configs]
     targets = sum("target.config" in changes for changes in from_files) + (model is not None) + (preset is not None)
     if targets > 1:
         raise InputError("Name one target, with only one of --config, --model and --preset.")
