@@ -10,7 +10,7 @@ from dspark_calc.drafter.recipes import mismatch_notices
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.measured import as_measured, changed_since, outdated_notices, parts_changed, without_outdated
 from dspark_calc.training import money, notices
-from dspark_calc.training.budget import budget_of_job
+from dspark_calc.training.amount import amount_of_job
 from dspark_calc.training.estimate import Bottleneck, Estimate
 from dspark_calc.training.job import Job, job_of
 from dspark_calc.training.pipeline import estimate_run
@@ -98,7 +98,7 @@ def _plan(scenario: Scenario) -> TrainingPlan:
         trainer = TRAINERS[job.inputs.trainer]
         estimate = estimate_run(job, trainer)
         limits = list(trainer.notices(job, estimate))
-    budget = budget_of_job(job)
+    budget = amount_of_job(job)
     predicted = estimate_length(scenario, job.target, job.drafter, budget)
     length = predicted.length
     bill, hours, timing = money.bill_of(job, estimate), money.gpu_hours(estimate), estimate.workings.timing
