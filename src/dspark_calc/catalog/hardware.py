@@ -77,5 +77,8 @@ class Link:
 
 
 DEVICES: Mapping[str, Device] = {row["id"]: Device(**row) for row in load("devices")}
+CPU = DEVICES["cpu"]
+"""A usual desktop's processor and RAM: a device by itself, and the host of any other."""
+ACCELERATORS: Mapping[str, Device] = {id: device for id, device in DEVICES.items() if device is not CPU}
 STORAGE: Mapping[str, Storage] = {row["id"]: Storage(**row) for row in load("storage")}
 LINKS: Mapping[str, Link] = {row["id"]: Link(**row) for row in load("links")}

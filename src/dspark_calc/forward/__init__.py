@@ -1,8 +1,8 @@
 """A network's forward pass: the work of prefill and of decode, and the time that it takes on a cluster."""
 
-from dspark_calc.forward.network import Network, network_of, target_network
+from dspark_calc.forward.network import Network, mtp_network, network_of, target_network
 from dspark_calc.forward.proposers import LOOKUP, Proposer, mtp_proposer
-from dspark_calc.forward.timing import answer_tokens_per_second
+from dspark_calc.forward.timing import server_tokens_per_second
 from dspark_calc.forward.weights import Weights, weights_of
 
 __all__ = [
@@ -10,9 +10,10 @@ __all__ = [
     "Network",
     "Proposer",
     "Weights",
-    "answer_tokens_per_second",
+    "mtp_network",
     "mtp_proposer",
     "network_of",
+    "server_tokens_per_second",
     "target_network",
     "weights_of",
 ]

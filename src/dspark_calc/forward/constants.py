@@ -21,6 +21,8 @@ class Constants(NamedTuple):
     desktop_token_seconds: Operand
     rollback_steps: Operand
     tokens_per_pass: Operand
+    host_share: Operand
+    handover_seconds: Operand
 
 
 MEANINGS: Mapping[str, tuple[str, str]] = {
@@ -37,6 +39,8 @@ MEANINGS: Mapping[str, tuple[str, str]] = {
     "desktop_token_seconds": ("od", "seconds for llama.cpp or MLX to sample one verified position on the host"),
     "rollback_steps": ("σ", "steps to roll a recurrent state back, for each square root of the positions checked"),
     "tokens_per_pass": ("z", "tokens that add as much unexplained time to a pass as the pass has by itself"),
+    "host_share": ("η", "share of the host's read bandwidth that llama.cpp's CPU kernels reach"),
+    "handover_seconds": ("λh", "seconds for a pass to go from the GPU to the CPU and back"),
 }
 """Each one's symbol, and what it stands for."""
 

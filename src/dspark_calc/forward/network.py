@@ -1,7 +1,7 @@
 """A target or a drafter, reduced to what a forward pass reads and multiplies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from dspark_calc.core.tensors import Role
@@ -36,6 +36,7 @@ class Network:
     expert_share: float = 0
     """Of the routed experts, the share that one token uses."""
     top_k: int = 1
+    first_expert_layer: int = 0
     kv_bytes: Callable[[float], float] = no_cache
     """Of one sequence at a context length, in 16 bits."""
     kv_heads: int = 1
@@ -63,6 +64,17 @@ class Network:
     @property
     def active_params(self) -> float:
         return self.dense_params + self.active_expert_params
+
+    @property
+    def movable_bytes(self) -> float:
+        """What an engine can keep in host memory: the routed experts, or a dense network's layers."""
+        if self.expert_params:
+            return self.expert_params * (self.expert_bits or self.bits) / 8
+        return (self.dense_params - self.head_params) * self.bits / 8
+
+    def share_in(self, host_layers: int) -> float:
+        """Of the movable bytes, those of the first so many layers."""
+        return max(host_layers - self.first_expert_layer, 0) / (self.layers - self.first_expert_layer)
 
     def attention_flops(self, context_tokens: float) -> float:
         """For one decoded token: each query head multiplies and adds every cached value, which is two bytes."""
@@ -100,6 +112,7 @@ def network_of(target: Target, weights: Weights) -> Network:
         expert_params=target.routed_expert_params,
         expert_share=share,
         top_k=max(target.top_k, 1),
+        first_expert_layer=min(target.config.get("first_k_dense_replace") or 0, target.layers - 1) if share else 0,
         kv_bytes=target.kv_bytes,
         kv_heads=max(target.kv_heads, 1),
         # Latent attention caches one vector that serves every head as both key and value.
@@ -108,6 +121,21 @@ def network_of(target: Target, weights: Weights) -> Network:
         state_bytes=target.state_bytes,
         keeps_state=target.state_bytes > 0 or any(key.startswith("compress_rat") for key in target.config),
         blocks_per_layer=_blocks(target) / target.layers,
+    )
+
+
+def mtp_network(target: Network) -> Network:
+    """One average layer of the target, a projection from two hidden states to one, and the target's head."""
+    layer_params = (target.dense_params - target.head_params) / target.layers
+    return replace(
+        target,
+        dense_params=layer_params + 2 * target.hidden_size**2 + target.head_params,
+        layers=1,
+        first_expert_layer=0,
+        expert_params=target.expert_params / target.layers,
+        kv_bytes=lambda context_tokens: target.kv_bytes(context_tokens) / target.layers,
+        state_bytes=0,
+        keeps_state=False,
     )
 
 

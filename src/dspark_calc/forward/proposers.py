@@ -1,8 +1,8 @@
 """Whatever drafts the tokens, reduced to the passes that it makes in a round."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from dspark_calc.forward.network import Network
+from dspark_calc.forward.network import Network, mtp_network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +24,4 @@ LOOKUP = Proposer(network=Network(dense_params=0, head_params=0, bits=16, layers
 
 
 def mtp_proposer(target: Network) -> Proposer:
-    """One average layer of the target, a projection from two hidden states to one, and the target's head."""
-    layer_params = (target.dense_params - target.head_params) / target.layers
-    network = replace(
-        target,
-        dense_params=layer_params + 2 * target.hidden_size**2 + target.head_params,
-        layers=1,
-        expert_params=target.expert_params / target.layers,
-        kv_bytes=lambda context_tokens: target.kv_bytes(context_tokens) / target.layers,
-        state_bytes=0,
-    )
-    return Proposer(network=network, captured_layers=1, token_by_token=True)
+    return Proposer(network=mtp_network(target), captured_layers=1, token_by_token=True)

@@ -1,24 +1,30 @@
 """From a pass's work to its seconds. The formulas take symbols or bare numbers, and give the same values for both."""
 
+import math
 from typing import NamedTuple
 
 from dspark_calc.core.quantity import Operand, Quantity, value_of
 from dspark_calc.core.results import Term
 from dspark_calc.forward.constants import FITTED, Constants
 from dspark_calc.forward.network import Network
-from dspark_calc.forward.work import Site, Work, work_of
+from dspark_calc.forward.work import HostWork, Site, Work, work_of
 from dspark_calc.hardware import Cluster
 
 WEIGHTS = Term("weights", "Reading weights")
 EXPERTS = Term("experts", "Reading experts")
 CACHE = Term("cache", "KV cache and state")
 ARITHMETIC = Term("arithmetic", "Arithmetic")
+HOST = Term("host", "Weights in host memory")
 LINKS = Term("links", "Links")
 LAUNCHES = Term("launches", "Launching kernels", "Launching layers")
 SAMPLING = Term("sampling", "Sampling")
 
 NARROW_BATCH_TOKENS = 32
 """From about this many tokens on, llama.cpp and MLX leave their matrix-vector kernels for real matmuls."""
+DEVICE_BATCH_TOKENS = 32
+"""From this many tokens on, llama.cpp copies the host's weights to the device: GGML_OP_OFFLOAD_MIN_BATCH."""
+MICRO_BATCH_TOKENS = 512
+"""It copies them again for each so many tokens: --ubatch-size."""
 
 
 class Batch(NamedTuple):
@@ -41,15 +47,19 @@ def pass_terms(work: Work, batch: Batch, constants: Constants) -> dict[str, Oper
     if work.state_seconds:
         # A recurrent layer reads its state once and writes it after every position, to return to the last accepted.
         cache = cache + (sequences + decoded) * work.state_seconds
+    experts = work.experts_seconds and work.experts_seconds * _reached(work, tokens, constants)
     terms: dict[str, Operand] = {
         WEIGHTS: work.weights_seconds,
-        EXPERTS: work.experts_seconds
-        and work.experts_seconds * (1 - (1 - work.expert_share) ** tokens**constants.routing_exponent),
+        EXPERTS: experts * (1 - work.host.share) if work.host and experts else experts,
         CACHE: idle * cache,
         ARITHMETIC: _arithmetic(work, batch, tokens, idle, constants),
     }
     if work.is_amd_server:
         terms = {name: part and part / constants.amd_share for name, part in terms.items()}
+    if work.is_cpu:
+        terms |= {name: terms[name] and terms[name] / constants.host_share for name in (WEIGHTS, EXPERTS, CACHE)}
+    if work.host:
+        terms[HOST] = _host_seconds(work, work.host, sequences, tokens, constants)
     if work.latency_seconds:
         per_token = max(work.inside_link_seconds / constants.link_share, work.network_link_seconds, key=value_of)
         terms[LINKS] = work.latency_seconds + tokens * per_token
@@ -57,6 +67,25 @@ def pass_terms(work: Work, batch: Batch, constants: Constants) -> dict[str, Oper
     if not work.is_drafter:
         terms[SAMPLING] = idle / work.data_ways * (decoded * constants.token_seconds)
     return {name: part for name, part in terms.items() if value_of(part)}
+
+
+def _reached(work: Work, tokens: Operand, constants: Constants) -> Operand:
+    """The share of the routed experts that any of these tokens picks."""
+    return 1 - (1 - work.expert_share) ** tokens**constants.routing_exponent
+
+
+def _host_seconds(work: Work, host: HostWork, sequences: Operand, tokens: Operand, constants: Constants) -> Operand:
+    """The CPU multiplies a small batch. For a larger one, the device fetches the weights that it needs."""
+    cache = host.cache_seconds and sequences * host.cache_seconds / constants.host_share
+    handovers = host.handovers * constants.handover_seconds
+    if value_of(tokens) < DEVICE_BATCH_TOKENS:
+        reading = host.read_seconds / constants.host_share
+        if work.experts_seconds:
+            reading = reading * _reached(work, tokens, constants)
+        return (reading**2 + (tokens * host.token_seconds) ** 2) ** 0.5 + handovers + cache
+    copies = math.ceil(value_of(tokens) / MICRO_BATCH_TOKENS)
+    seconds = copies * host.copy_seconds
+    return (seconds * _reached(work, tokens / copies, constants) if work.experts_seconds else seconds) + cache
 
 
 def _arithmetic(work: Work, batch: Batch, tokens: Operand, idle: float, constants: Constants) -> Operand:
@@ -91,7 +120,7 @@ def named(operand: Operand, symbol: str, meaning: str) -> Operand:
     return operand.named(symbol, meaning) if isinstance(operand, Quantity) else operand
 
 
-def answer_tokens_per_second(
+def server_tokens_per_second(
     network: Network, cluster: Cluster, *, users: int, prompt_tokens: float, answer_tokens: float
 ) -> float:
     """What a GPU server writes in all with so many requests at once, their prompts' prefill included."""

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dspark_calc.core.quantity import Operand
+from dspark_calc.catalog.hardware import CPU
+from dspark_calc.catalog.judgements import judged
+from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.forward.network import Network
-from dspark_calc.hardware import Cluster, NumberFormat
+from dspark_calc.hardware import Cluster, NumberFormat, best_flops_per_second, read_bytes_per_second
 
 Note = Callable[[str, float, str], Operand]
 """`given`, where a reader will see the formula, or `bare`, where only its value matters."""
@@ -29,6 +31,23 @@ class Site(NamedTuple):
     prefill_context_tokens: float
     """What a token of the answer, and one of the prompt, attends to on average."""
     kv_bits: float = 16
+    host_layers: int = 0
+    """Of the target. A drafter stays whole on the device."""
+
+
+class HostWork(NamedTuple):
+    """For the part of a target that stays in host memory."""
+
+    share: Operand
+    """Of the routed experts, or of a dense network's layers and their KV cache."""
+    read_seconds: Operand
+    copy_seconds: Operand
+    """For all of that part: to read it on the host, and to copy it to the device."""
+    cache_seconds: Operand
+    """For one sequence, and the next for one token."""
+    token_seconds: Operand
+    handovers: Operand
+    """Times that a pass goes to the CPU and back."""
 
 
 class Work(NamedTuple):
@@ -58,6 +77,8 @@ class Work(NamedTuple):
     is_server: bool
     is_amd_server: bool
     is_drafter: bool
+    is_cpu: bool
+    host: HostWork | None
 
 
 def kv_copies(network: Network, cluster: Cluster) -> float:
@@ -80,9 +101,11 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
     bandwidth = note("B", cluster.bytes_per_second, "bytes per second read from memory")
     body = own("W", max(network.dense_params - network.head_params, 1), "weights that every pass reads")
     head = own("Wh", network.head_params, "weights in the output head")
-    dense_bytes = body * own("b", network.bits / 8, "bytes per weight") + head * own(
-        "bh", network.output_bits / 8, "bytes per weight of the head"
-    )
+    body_bytes = body * own("b", network.bits / 8, "bytes per weight")
+    host = None if is_drafter else _host_work(network, site, note)
+    if host and not network.expert_params:
+        body_bytes = (1 - host.share) * body_bytes
+    dense_bytes = body_bytes + head * own("bh", network.output_bits / 8, "bytes per weight of the head")
     if cluster.data_ways > 1:
         dense_bytes = note("G", cluster.count, "devices") * dense_bytes
     experts = own("E", network.expert_params, "weights in routed experts")
@@ -92,7 +115,9 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
     attention = network.attention_flops(site.decode_context_tokens)
     prefill_attention = network.prefill_attention_share * network.attention_flops(site.prefill_context_tokens)
     vendors = {device.vendor for device in cluster.kinds_of_device}
-    is_narrow = not site.is_server and vendors != {"nvidia"}
+    is_narrow = not site.is_server and not vendors <= {"nvidia", CPU.vendor}
+    if host and not network.expert_params:
+        cached *= 1 - value_of(host.share)
     tile_rows = max(device.tile_rows for device in cluster.kinds_of_device)
     latency, inside_link, network_link = _links(network, cluster, note, own, is_drafter)
     return Work(
@@ -120,6 +145,29 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
         is_server=site.is_server,
         is_amd_server=site.is_server and "amd" in vendors,
         is_drafter=is_drafter,
+        is_cpu=CPU.vendor in vendors,
+        host=host,
+    )
+
+
+def _host_work(network: Network, site: Site, note: Note) -> HostWork | None:
+    if not (share := network.share_in(site.host_layers)):
+        return None
+    host, has_experts = site.cluster.host, network.expert_params > 0
+    size = note("Y", share * network.movable_bytes, "bytes of weights in host memory")
+    bandwidth = note("Bh", read_bytes_per_second(host), "bytes per second that the host can read from its memory")
+    bus = judged("speed.bus_share") * site.cluster.host_link.bytes_per_second
+    used = network.active_expert_params if has_experts else network.dense_params - network.head_params
+    cached = network.kv_bytes(site.decode_context_tokens) * site.kv_bits / 16 + 2 * network.state_bytes
+    return HostWork(
+        share=note("h", share, f"share of the {'experts' if has_experts else 'layers'} in host memory"),
+        read_seconds=size / bandwidth,
+        copy_seconds=size / note("Bb", bus, "bytes per second copied to the device"),
+        cache_seconds=0 if has_experts else note("Kh", share * cached, "cached bytes of one user there") / bandwidth,
+        token_seconds=2
+        * note("Ah", share * used, "weights there that one token uses")
+        / note("Fh", best_flops_per_second(host), "FLOPs per second of the CPU"),
+        handovers=note("Nh", site.host_layers - network.first_expert_layer if has_experts else 1, "handovers"),
     )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from dspark_calc.catalog.hardware import Device, Link
+from dspark_calc.catalog.hardware import CPU, LINKS, Device, Link
 from dspark_calc.hardware.devices import NumberFormat, best_flops_per_second, read_bytes_per_second
 from dspark_calc.hardware.links import all_reduce_seconds, hop_links, is_inside_machine, round_trip_seconds, slowest
 
@@ -21,6 +21,7 @@ class Cluster:
     split: Split
     links: tuple[Link, ...] = ()
     """One for each hop."""
+    host: Device = CPU
 
     @property
     def count(self) -> int:
@@ -41,6 +42,16 @@ class Cluster:
         needed = math.ceil(round(sum(1 / device.gpus_per_machine for device in self.devices), 6))
         crossings = sum(not is_inside_machine(link) for link in self.links)
         return needed if needed > 1 and len({link.id for link in self.links}) == 1 else max(needed, 1 + crossings)
+
+    @cached_property
+    def has_host_memory(self) -> bool:
+        """Apart from its devices' own, and in one machine."""
+        return self.machines == 1 and not any(device.unified_memory for device in self.kinds_of_device)
+
+    @property
+    def host_link(self) -> Link:
+        """A card whose slot is not known, or that names its link to other cards, is taken to have PCIe 4."""
+        return LINKS["pcie5" if self.devices[0].interconnect == "pcie5" else "pcie4"]
 
     @cached_property
     def memory_bytes(self) -> int:
@@ -99,10 +110,12 @@ class Cluster:
         return self.count * min(map(rate_of, self.kinds_of_device))
 
 
-def cluster_of(devices: Sequence[Device], split: Split | None = None, links: Sequence[Link] = ()) -> Cluster:
+def cluster_of(
+    devices: Sequence[Device], split: Split | None = None, links: Sequence[Link] = (), host: Device = CPU
+) -> Cluster:
     """Equal devices are split by tensor and mixed ones as a pipeline. `links` has one for all hops, or one for each."""
     if len(devices) == 1:
-        return Cluster(tuple(devices), "single")
+        return Cluster(tuple(devices), "single", host=host)
     split = split or ("tensor" if len({device.id for device in devices}) == 1 else "pipeline")
     hops = tuple(links) * (len(devices) - 1) if len(links) == 1 else tuple(links)
-    return Cluster(tuple(devices), split, hops or hop_links(devices))
+    return Cluster(tuple(devices), split, hops or hop_links(devices), host)

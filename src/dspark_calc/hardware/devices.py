@@ -4,7 +4,8 @@ import math
 from dataclasses import replace
 from typing import Literal
 
-from dspark_calc.catalog.hardware import DEVICES, Device
+from dspark_calc.catalog.hardware import CPU, DEVICES, Device
+from dspark_calc.catalog.judgements import judged
 
 NumberFormat = Literal["bf16", "fp8", "fp4"]
 """What a matmul multiplies in, which may be wider than the format that its weights are stored in."""
@@ -42,6 +43,15 @@ def with_typed_figures(
     return device
 
 
+def host_of(memory_gb: float | None, bandwidth_gb_s: float | None) -> Device:
+    """Its size counts in decimal GB, which leaves the system 7% of RAM that is sold in GiB."""
+    return replace(
+        CPU,
+        memory_gb_marketed=memory_gb or CPU.memory_gb_marketed,
+        memory_bandwidth_gb_s=bandwidth_gb_s or CPU.memory_bandwidth_gb_s,
+    )
+
+
 def read_bytes_per_second(device: Device) -> float:
     return 1e9 * (device.measured_read_bandwidth_gb_s or BANDWIDTH_SHARE * device.memory_bandwidth_gb_s)
 
@@ -64,6 +74,8 @@ def _best_bf16_tflops(device: Device) -> float:
         return device.measured_bf16_tflops_best
     if device.bf16_tflops:
         return MATMUL_SHARE * device.bf16_tflops
+    if device.vendor == CPU.vendor:
+        return device.memory_bandwidth_gb_s * judged("speed.cpu_flops_per_byte") / 1000
     return device.memory_bandwidth_gb_s * min(
         other.measured_bf16_tflops_best / other.memory_bandwidth_gb_s
         for other in DEVICES.values()

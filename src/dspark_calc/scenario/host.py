@@ -8,10 +8,16 @@ _HOST = "Host memory"
 
 class HostInputs(Section):
     host_memory_gb: float | None = number(
-        None, "Host memory", "Its RAM. Blank is a usual desktop's.", low=1, high=1e5, unit="GB", group=_HOST
+        None, "Host memory", "Its RAM. Blank is a usual desktop's 64 GB.", low=1, high=1e5, unit="GB", group=_HOST
     )
     host_bandwidth_gb_s: float | None = number(
-        None, "Its speed", "As rated. Blank is a usual desktop's.", low=1, high=1e4, unit="GB/s", group=_HOST
+        None,
+        "Its speed",
+        "As rated, or such as DDR5-6000, two channels. Blank is DDR5-5600.",
+        low=1,
+        high=1e4,
+        unit="GB/s",
+        group=_HOST,
     )
     host_layers: int | None = whole(
         None,

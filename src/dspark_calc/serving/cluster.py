@@ -2,15 +2,16 @@
 
 from typing import cast
 
-from dspark_calc.catalog.hardware import DEVICES, LINKS, Device
+from dspark_calc.catalog.hardware import CPU, DEVICES, LINKS, Device
 from dspark_calc.core.errors import InputError
-from dspark_calc.hardware import Cluster, Split, with_memory_size, with_typed_figures
+from dspark_calc.hardware import Cluster, Split, host_of, with_memory_size, with_typed_figures
 from dspark_calc.hardware import cluster_of as joined
 from dspark_calc.scenario.serving import ServingInputs
 
 
 def cluster_of(inputs: ServingInputs) -> Cluster:
-    kinds = {id: _device(inputs, id) for id in inputs.device}
+    host = host_of(inputs.host_memory_gb, inputs.host_bandwidth_gb_s)
+    kinds = {id: _device(inputs, host if id == CPU.id else DEVICES[id]) for id in inputs.device}
     devices = [kinds[id] for id in inputs.device_ids]
     hops, links = len(devices) - 1, inputs.link or ()
     if hops and inputs.split == "single":
@@ -19,11 +20,11 @@ def cluster_of(inputs: ServingInputs) -> Cluster:
     if hops and len(links) not in (0, 1, hops):
         message = f"{len(devices)} devices need one link for all hops, or {hops} in order; this lists {len(links)}."
         raise InputError(message, "serving.link")
-    return joined(devices, cast("Split | None", inputs.split), [LINKS[link] for link in links])
+    return joined(devices, cast("Split | None", inputs.split), [LINKS[link] for link in links], host)
 
 
-def _device(inputs: ServingInputs, id: str) -> Device:
-    device = with_memory_size(DEVICES[id], int(inputs.memory_size)) if inputs.memory_size else DEVICES[id]
+def _device(inputs: ServingInputs, device: Device) -> Device:
+    device = with_memory_size(device, int(inputs.memory_size)) if inputs.memory_size else device
     return with_typed_figures(
         device, memory_gib=inputs.memory_gib, bandwidth_gb_s=inputs.bandwidth_gb_s, tflops=inputs.tflops
     )

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self, TypeVar
 
+from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import Operand, given, value_of
 from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.engines import Engine
-from dspark_calc.forward import Network
+from dspark_calc.forward import Network, Weights, network_of
 from dspark_calc.forward.constants import EXPLAINED, FITTED, Constants
 from dspark_calc.forward.timing import Batch, named, pass_seconds, pass_terms, total
 from dspark_calc.forward.work import Note, Site, Work, bare, work_of
 from dspark_calc.hardware import Cluster
 from dspark_calc.scenario.serving import ServingInputs
-from dspark_calc.serving.cluster import device_usd_per_hour
+from dspark_calc.serving.cluster import cluster_of, device_usd_per_hour
+from dspark_calc.serving.drafters import ServedDrafter
+from dspark_calc.serving.memory import host_layers_for
+from dspark_calc.target import Target
 
 Made = TypeVar("Made")
+_ANY_DRAFTER = {"drafter": "auto", "draft_tokens": None}
 UNEXPLAINED_STEP = Term("unexplained_step", "From your measured step")
 PREFILL = Term("prefill", "Prefill", "Reading the prompt")
 DRAFTER_PREFILL = Term("drafter_prefill", "The drafter's part")
@@ -44,6 +49,19 @@ class Timing:
     answer: Breakdown
 
 
+class Correction(NamedTuple):
+    """Each is measured over modelled seconds."""
+
+    step: float = 1
+    users: int = 1
+    """The load at which the step was measured."""
+    prefill: float = 1
+    other_prompts: float = 1
+
+
+UNCORRECTED = Correction()
+
+
 class Anchor(NamedTuple):
     """How a measured baseline speed corrects the model.
 
@@ -64,6 +82,13 @@ class Deployment:
     engine: Engine
     constants: Constants = FITTED
     note: Note = bare
+    host_layers: int = 0
+    correction: Correction = UNCORRECTED
+
+    @property
+    def host_experts(self) -> bool:
+        """Only the routed experts of the host's layers stay there, not the whole layers."""
+        return self.target.expert_params > 0
 
     def explained(self) -> Self:
         """The same, with results that remember their formulas."""
@@ -78,6 +103,7 @@ class Deployment:
             decode_context_tokens=inputs.prompt_tokens + inputs.answer_tokens / 2,
             prefill_context_tokens=inputs.prompt_tokens * (1 + inputs.cached_prompt_share) / 2,
             kv_bits=inputs.kv_bits,
+            host_layers=self.host_layers,
         )
 
     @cached_property
@@ -97,8 +123,17 @@ class Deployment:
     @cached_property
     def anchor(self) -> Anchor:
         speed, users = self.inputs.plain_tokens_per_second, self.inputs.users
-        if speed is None:
-            return Anchor()
+        if speed is None or self.correction != UNCORRECTED:
+            step, users, _, other_prompts = self.correction
+            if step == 1:
+                return Anchor(other_prompts_scale=other_prompts)
+            scale = self.note("s", step, "measured over modelled step")
+            if step < 1:
+                return Anchor(scale, 0, other_prompts)
+            modelled = self.note("M", value_of(self._modelled_step(users)), "that step by the model alone, s")
+            tokens = self.constants.tokens_per_pass + self.note("cm", users, "users in your measurement")
+            meaning = "unexplained time of your step, for each token, s"
+            return Anchor(1, named((scale - 1) * modelled / tokens, "u", meaning), other_prompts)
         modelled = named(self._modelled_step(users), "M", "a decode step by the model alone, s")
         measured = 1 / self.note("v", speed, "your baseline speed, tokens per second")
         prompts_scale: Operand = 1
@@ -155,6 +190,11 @@ class Deployment:
     @cached_property
     def prefill_seconds(self) -> Operand:
         speed = self.inputs.prompt_tokens_per_second
+        if self.correction.prefill != 1:
+            return (
+                self.note("sp", self.correction.prefill, "measured over modelled prefill")
+                * self.modelled_prefill_seconds
+            )
         if speed is None:
             return self.modelled_prefill_seconds
         return self.prefill_tokens / self.note("vp", speed, "your prefill speed, tokens per second")
@@ -219,3 +259,30 @@ class Deployment:
 
     def plain_timing(self, users: int) -> Timing:
         return self.once(lambda: self.timing(users, self.step(users).total), "plain", users)
+
+
+def deployment_of(
+    inputs: ServingInputs,
+    target: Target,
+    weights: Weights,
+    engine: Engine,
+    drafter: ServedDrafter | None = None,
+    correction: Correction = UNCORRECTED,
+) -> Deployment:
+    """A drafter bears on it only by pushing more of the target into host memory."""
+    load, network = inputs.model_copy(update=_ANY_DRAFTER), network_of(target, weights)
+    whole = _shared(load, network, engine, 0, correction)
+    if not (engine.kernels == "llama_cpp" and whole.cluster.has_host_memory):
+        return whole
+    if (inputs.host_layers or 0) > target.layers:
+        raise InputError(f"This model has {target.layers} layers. Enter at most that many.", "serving.host_layers")
+    layers = inputs.host_layers
+    if layers is None:
+        layers = host_layers_for(whole, target, weights, drafter, inputs.draft_tokens)
+    return _shared(load, network, engine, layers, correction) if layers else whole
+
+
+@lru_cache(maxsize=16)
+def _shared(inputs: ServingInputs, network: Network, engine: Engine, layers: int, correction: Correction) -> Deployment:
+    """One for all the drafters that are compared on it, so that they share the target's passes."""
+    return Deployment(inputs, network, cluster_of(inputs), engine, host_layers=layers, correction=correction)

@@ -1,22 +1,30 @@
 """What serving keeps in memory, and how many users that leaves room for."""
 
+from __future__ import annotations
+
 import math
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.forward import Network, Weights
 from dspark_calc.forward.work import kv_copies
-from dspark_calc.serving.deployment import Deployment
 from dspark_calc.serving.drafters import ServedDrafter
 from dspark_calc.target import Target
 
+if TYPE_CHECKING:
+    from dspark_calc.serving.deployment import Deployment
+
 RUNTIME_BYTES = 2**30
 """The least that an engine needs on each device for its context and buffers. Graph capture often takes more."""
+_MATRICES_IN_AN_FFN = 3
 
 TARGET_WEIGHTS = Term("target_weights", "Target weights")
 DRAFTER_WEIGHTS = Term("drafter_weights", "Drafter weights")
 COPIES = Term("copies", "Copies outside the experts")
+STAGING = Term("staging", "Room for weights copied from the host")
 ENGINE = Term("engine", "Engine")
 TARGET_CACHE = Term("target_cache", "Target KV cache")
 DRAFTER_CACHE = Term("drafter_cache", "Drafter KV cache")
@@ -33,9 +41,20 @@ class Memory:
     max_users: int
     max_users_by_default: int
     """In the share of memory that the engine takes unless it is told otherwise."""
+    host_bytes: int
+    """Of the weights and caches that stay in host memory. They are not in `used`."""
+    host_capacity_bytes: int
+    limit: Literal["memory", "host", "engine"]
+    """What sets `max_users`."""
 
 
-def memory_of(deployment: Deployment, target: Target, weights: Weights, drafter: ServedDrafter | None) -> Memory:
+def memory_of(
+    deployment: Deployment,
+    target: Target,
+    weights: Weights,
+    drafter: ServedDrafter | None,
+    draft_tokens: int | None = None,
+) -> Memory:
     inputs, cluster, note = deployment.inputs, deployment.cluster, deployment.note
     devices = note("G", cluster.count, "devices")
     params = note("P", target.params, "target's parameters, every expert included")
@@ -45,6 +64,7 @@ def memory_of(deployment: Deployment, target: Target, weights: Weights, drafter:
     if target.state_bytes:
         state = note("S", target.state_bytes, "bytes of one recurrent state")
         each[STATE] = note("r", 2, "the state, and a copy to roll back to") * state if drafter else state
+    host_weights, host_per_user = _move_to_host(deployment, fixed, each)
     if drafter and drafter.loaded_params:
         loaded = note("Pd", drafter.loaded_params, "drafter's parameters, without tables that the engine shares")
         fixed[DRAFTER_WEIGHTS] = loaded * note("bd", drafter.bits, "drafter's bits per weight") / 8
@@ -58,7 +78,12 @@ def memory_of(deployment: Deployment, target: Target, weights: Weights, drafter:
 
     users = deployment.concurrency(inputs.users)
     per_user = max(math.ceil(sum(map(value_of, each.values()))), 1)
-    most = max(math.floor((cluster.memory_bytes - weight_bytes - value_of(fixed[ENGINE])) / per_user), 0)
+    limits: dict[Literal["memory", "host", "engine"], float] = {
+        "memory": (cluster.memory_bytes - weight_bytes - value_of(fixed[ENGINE])) // per_user,
+        "host": (cluster.host.memory_bytes - host_weights) // max(host_per_user, 1),
+    }
+    limit = min(limits, key=limits.__getitem__)
+    most = max(int(limits[limit]), 0)
     default_bytes = cluster.memory_bytes * min(map(deployment.engine.memory_share, cluster.kinds_of_device))
     return Memory(
         used=Breakdown("memory_bytes", fixed | {name: users * size for name, size in each.items()}),
@@ -66,7 +91,49 @@ def memory_of(deployment: Deployment, target: Target, weights: Weights, drafter:
         bytes_per_user=per_user,
         max_users=most,
         max_users_by_default=min(max(math.floor((default_bytes - weight_bytes) / per_user), 0), most),
+        host_bytes=round(host_weights + inputs.users * host_per_user),
+        host_capacity_bytes=cluster.host.memory_bytes,
+        limit=limit,
     )
+
+
+def host_layers_for(
+    deployment: Deployment, target: Target, weights: Weights, drafter: ServedDrafter | None, draft_tokens: int | None
+) -> int:
+    """The fewest with which the load fits. If none do, the fewest for one user, so that fewer users can be offered."""
+
+    def memory_with(layers: int) -> Memory:
+        placed = replace(deployment, host_layers=layers) if layers else deployment
+        return memory_of(placed, target, weights, drafter, draft_tokens)
+
+    def fits_device(layers: int, users: int) -> bool:
+        memory = memory_with(layers)
+        return memory.used.total + (users - deployment.inputs.users) * memory.bytes_per_user <= memory.capacity_bytes
+
+    def fewest(users: int) -> int:
+        if fits_device(0, users):
+            return 0
+        return bisect_left(range(target.layers), True, lo=1, key=lambda layers: fits_device(layers, users))
+
+    users = deployment.inputs.users
+    layers = fewest(users)
+    return layers if not layers or users == 1 or memory_with(layers).max_users >= users else fewest(1)
+
+
+def _move_to_host(deployment: Deployment, fixed: dict[str, Operand], each: dict[str, Operand]) -> tuple[float, float]:
+    """Takes the host's part out of the target's terms, and returns its bytes: of weights, and for each user."""
+    network, note = deployment.target, deployment.note
+    if not (share := network.share_in(deployment.host_layers)):
+        return 0, 0
+    moved = note("Y", share * network.movable_bytes, "bytes of weights in host memory")
+    fixed[TARGET_WEIGHTS] = fixed[TARGET_WEIGHTS] - moved
+    matrix = network.movable_bytes / (network.layers - network.first_expert_layer) / _MATRICES_IN_AN_FFN
+    fixed[STAGING] = note("Ym", matrix, "bytes of the largest matrix there")
+    if deployment.host_experts:
+        return value_of(moved), 0
+    per_user = share * sum(map(value_of, each.values()))
+    each |= {name: size * (1 - note("h", share, "share of the layers in host memory")) for name, size in each.items()}
+    return value_of(moved), per_user
 
 
 def _kv_bytes(deployment: Deployment, network: Network, symbol: str, whose: str) -> Operand:

@@ -12,6 +12,7 @@ from dspark_calc.forward.timing import LINKS, Batch, named, pass_seconds, total
 from dspark_calc.forward.work import ACTIVATION_BYTES, Work, hop_seconds_per_byte, work_of
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.serving.deployment import Deployment, Timing
+from dspark_calc.serving.drafters import ServedDrafter
 
 DRAFTER_PASS = Term("drafter_pass", "Drafter pass")
 MARKOV_STEPS = Term("markov_steps", "Markov steps")
@@ -43,12 +44,18 @@ class Speculation:
     """A drafter on a deployment, at any load and k."""
 
     deployment: Deployment
-    proposer: Proposer
+    drafter: ServedDrafter | Proposer
     acceptance: Acceptance
     adaptive: bool = False
     round_scale: float = 1
     other_prompts_scale: float = 1
     """Both are measured over modelled."""
+    lookup_verified: float | None = None
+    """The drafted tokens in a mean step of n-gram lookup, where a log shows them."""
+
+    @property
+    def proposer(self) -> Proposer:
+        return self.drafter if isinstance(self.drafter, Proposer) else self.drafter.proposer
 
     def measured(self, tokens_per_second: float) -> Self:
         """Corrected to the speed that the user saw at the scenario's load, and so in proportion at any other."""
@@ -92,7 +99,7 @@ class Speculation:
         note, constants, concurrency = deployment.note, deployment.constants, deployment.concurrency(users)
         drafted = verified = note("k", draft_tokens, "draft tokens")
         if self.proposer.is_lookup:
-            mean = max(LOOKUP_HIT_SHARE * draft_tokens, length - 1)
+            mean = max(self.lookup_verified or LOOKUP_HIT_SHARE * draft_tokens, length - 1)
             verified = note("kv", mean, "tokens verified in a mean step: lookup often finds no draft")
         elif verified_tokens < draft_tokens:
             verified = note("kv", verified_tokens, "draft tokens that are verified at this load")
