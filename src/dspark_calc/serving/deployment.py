@@ -146,6 +146,14 @@ class Deployment:
         unexplained = (measured - modelled) / (self.constants.tokens_per_pass + self.concurrency(users))
         return Anchor(1, named(unexplained, "u", "unexplained time of your step, for each token, s"), prompts_scale)
 
+    def correction_for(self, users: int, tokens_per_second: float, is_tpot: bool) -> Correction:
+        """What makes this deployment, uncorrected, give a measured baseline speed."""
+        timing = self.plain_timing(users)
+        if is_tpot and users > 1:
+            scale = 1 / tokens_per_second / timing.tpot_seconds
+            return Correction(step=scale, users=users, other_prompts=scale)
+        return Correction(step=timing.tokens_per_second_per_user / tokens_per_second, users=users)
+
     def concurrency(self, users: int) -> Operand:
         return self.note("c", users, "concurrent users")
 

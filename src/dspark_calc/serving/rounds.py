@@ -88,8 +88,9 @@ class Speculation:
     def _rounds(self) -> dict[tuple[int, int], Round]:
         return {}
 
-    def timing(self, users: int, round: Round) -> Timing:
-        return self.deployment.timing(users, round.token_seconds, self._prefill_seconds, self.other_prompts_scale)
+    def timing(self, users: int, round: Round, prompts_scale: float = 1) -> Timing:
+        scale = prompts_scale * self.other_prompts_scale
+        return self.deployment.timing(users, round.token_seconds, self._prefill_seconds, scale)
 
     def timing_at(self, draft_tokens: int, users: int) -> Timing:
         return self.timing(users, self.round(users, draft_tokens))
