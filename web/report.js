@@ -14,8 +14,19 @@ let drawing;
 let revealed;
 let awaitsTerms = false;
 
+// It goes into shell commands, so nothing in it may be special there.
+const siteAddress = new URL(".", location.href).href
+  .replace(/[^\w:/.%~@[\]-]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);
+
+function nameSite(container) {
+  for (const code of container.querySelectorAll("[data-names-site]")) {
+    code.textContent = code.textContent.replaceAll("SITE_ADDRESS/", siteAddress);
+  }
+  return container;
+}
+
 function parse(html) {
-  return Object.assign(document.createElement("template"), { innerHTML: html }).content;
+  return nameSite(Object.assign(document.createElement("template"), { innerHTML: html }).content);
 }
 
 export function showAnswer(html) {
@@ -99,6 +110,7 @@ function reveal(sectionId, { withTerms }) {
 }
 
 export function setUpReport() {
+  nameSite(document);
   on("click", "[data-fold] > summary", ({ parentElement: fold }, event) => {
     event.preventDefault();
     setFold(fold, !fold.open);

@@ -16,6 +16,7 @@ from dspark_calc.target.recognize import is_drafter
 _PER_TARGET = (
     "target.weight_bits",
     "target.base",
+    "target.path",
     "serving.weight_format",
     "training.start_from",
     *(f"drafter.{name}" for name in (*Shape._fields, "draft_vocab", "built_for")),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.catalog.targets import is_preset
 from dspark_calc.scenario.fields import as_typed, inputs_of
 from dspark_calc.scenario.target import TargetInputs, TypedTarget
 from dspark_calc.target import target_of
@@ -31,7 +31,7 @@ def _target_card(inputs_json: str) -> dict[str, Any]:
         "exact_count": f"{target.params:,} parameters",
         "certainty": "exact" if target.exact else "approximate",
         "assumptions": target.assumptions,
-        "preset": inputs.name if PRESETS.get(inputs.name) == inputs.config else "",
+        "preset": inputs.name if is_preset(inputs.name, inputs.config) else "",
         "typed": typed_texts(typed_values(inputs.config)),
     }
 

@@ -6,6 +6,7 @@ from importlib import import_module
 from types import ModuleType
 
 from dspark_calc.core.errors import InputError
+from dspark_calc.core.generators import Finished, advance
 
 _NOT_DONE = ""
 
@@ -17,10 +18,9 @@ def begin(name: str, args_json: str, data: bytes | None = None) -> Iterator[str]
     try:
         result = _calls_of(group).CALLS[handler](**args)
         while isinstance(result, Generator):
-            try:
-                piece = next(result)
-            except StopIteration as done:
-                result = done.value
+            piece = advance(result)
+            if isinstance(piece, Finished):
+                result = piece.value
             else:
                 yield _NOT_DONE if piece is None else json.dumps({"piece": piece})
     except InputError as refusal:

@@ -9,12 +9,14 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping, 
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+from dspark_calc.core.generators import Finished, advance
 from dspark_calc.core.results import Breakdown, Certainty, Changes, Notice, Range, gravest_first
 
 Tone = Literal["neutral", "good", "caution", "bad"]
 Outcome = TypeVar("Outcome")
 Pieces = Generator[None, None, Outcome]
 """Long work that yields every few milliseconds, so that a newer edit can drop it."""
+SITE = "SITE_ADDRESS/"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Action:
     """The view that it then opens."""
     focus: str = ""
     """The SECTION.FIELD that it then puts the cursor in."""
+    option: str = ""
+    """Decide's id of the option that it takes, which the terminal shows as --use."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Row:
     recommended: bool = False
     unavailable: bool = False
     """Greyed out. Such a row may have fewer cells, and its last one then spans the rest: the place for the reason."""
+    second_action: Action | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +134,8 @@ class Code:
     title: str
     text: str
     file_name: str = ""
+    page_text: str = ""
+    """What the page shows instead, with its own address in the place of `SITE`."""
 
 
 @dataclass(frozen=True)
@@ -261,9 +268,6 @@ def gather(search: Iterable[Outcome]) -> Pieces[list[Outcome]]:
 
 def finish(pieces: Pieces[Outcome]) -> Outcome:
     """Run long work to its end, where nothing waits on it."""
-    while True:
-        try:
-            next(pieces)
-        except StopIteration as done:
-            outcome: Outcome = done.value
-            return outcome
+    while not isinstance(step := advance(pieces), Finished):
+        pass
+    return step.value

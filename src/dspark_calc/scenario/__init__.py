@@ -1,13 +1,11 @@
 """The inputs: one frozen scenario, made of sections."""
 
-import copy
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from dspark_calc.catalog.targets import PRESETS, preset_named
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario.decide import DecideInputs
@@ -15,9 +13,10 @@ from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.scenario.fields import Input, Section, inputs_of, suggestion
 from dspark_calc.scenario.ledger import LedgerInputs
 from dspark_calc.scenario.measured import MeasuredInputs, after_changes
+from dspark_calc.scenario.overrides import OVERRIDES, PARKED, OverrideInputs, overrides_with_device
 from dspark_calc.scenario.payback import PaybackInputs
 from dspark_calc.scenario.serving import ServingInputs
-from dspark_calc.scenario.target import TargetInputs, is_built_in
+from dspark_calc.scenario.target import TargetInputs, name_with_shape
 from dspark_calc.scenario.training import DataInputs, TrainingInputs
 from dspark_calc.scenario.units import currency_of, currency_sign
 
@@ -41,16 +40,24 @@ class Scenario(BaseModel):
     payback: PaybackInputs = Field(default_factory=PaybackInputs)
     decide: DecideInputs = Field(default_factory=DecideInputs)
     measured: MeasuredInputs = Field(default_factory=MeasuredInputs)
+    overrides: OverrideInputs = Field(default_factory=OverrideInputs)
 
     def changed(self, changes: Mapping[str, object]) -> Self:
         """A copy with new values by SECTION.FIELD, given as values or as typed text. Raises InputError.
 
-        A measurement that is among them is taken on the new setup. Any other stays with the setup that it had.
+        What belongs together changes together: a target's name and shape, a device and its overrides, and a
+        measurement and its setup.
         """
+        implied = implied_currency(changes, self.payback.currency) | name_with_shape(changes, self.target)
+        after = self._with(implied | dict(changes))
+        if PARKED not in changes and not OVERRIDES.keys().isdisjoint(changes):
+            following = overrides_with_device(self.value, after.value)
+            after = after._with({path: value for path, value in following.items() if path not in changes})
+        return cast(Self, after_changes(self, after, changes))
+
+    def _with(self, changes: Mapping[str, object]) -> Self:
         updates: dict[str, dict[str, object]] = {}
-        for path, value in (
-            implied_currency(changes, self.payback.currency) | _implied_config(changes, self.target) | dict(changes)
-        ).items():
+        for path, value in changes.items():
             if path not in PATHS:
                 raise InputError(f"There is no input named {quoted(path)}.{suggestion(path, PATHS)}")
             section, name = path.split(".")
@@ -58,7 +65,7 @@ class Scenario(BaseModel):
         sections = {
             section: _changed_section(getattr(self, section), section, values) for section, values in updates.items()
         }
-        return cast(Self, after_changes(self, self.model_copy(update=sections), changes))
+        return self.model_copy(update=sections)
 
     def value(self, path: str) -> Any:
         section, name = path.split(".")
@@ -85,14 +92,6 @@ def hidden_inputs(scenario: Scenario) -> list[str]:
     return [path for path, spec in INPUTS.items() if spec.when and not spec.applies_to(scenario)]
 
 
-def _implied_config(changes: Mapping[str, object], present: TargetInputs) -> dict[str, object]:
-    """A preset's name alone brings its shape, unless the present shape is the user's own."""
-    if "target.name" not in changes or not is_built_in(present.config):
-        return {}
-    preset = preset_named(str(changes["target.name"]))
-    return {"target.config": copy.deepcopy(PRESETS[preset])} if preset else {}
-
-
 def implied_currency(changes: Mapping[str, object], present: str) -> dict[str, object]:
     """An amount such as €4500 sets the currency, and is refused beside one that names another."""
     stated = changes.get(CURRENCY)
@@ -107,10 +106,14 @@ def implied_currency(changes: Mapping[str, object], present: str) -> dict[str, o
 
 
 def read_json_field(path: str, value: object) -> object:
-    """A field that is no declared input holds a JSON object, which a form or --set can only give as text."""
+    """A field that is no declared input holds JSON, which a form or --set can only give as text."""
     if path in INPUTS or not isinstance(value, str):
         return value
-    return read_json_object(value, path, MAX_SCENARIO_BYTES) if value else None
+    if not value:
+        return None
+    if value.lstrip().startswith("["):
+        return read_json_object(f'{{"list":{value}}}', path, MAX_SCENARIO_BYTES)["list"]
+    return read_json_object(value, path, MAX_SCENARIO_BYTES)
 
 
 def read_section(section: type[AnySection], section_name: str, values: Mapping[str, object]) -> AnySection:

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic_core import to_json
 
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario.names import options_named
@@ -24,6 +25,12 @@ Condition = tuple[str, tuple[object, ...]] | Callable[["Scenario"], object]
 Kind = Literal["whole", "number", "flag", "choice", "choices", "text", "lines"]
 MAX_CHOICES = 64
 MOST_LISTED = 80
+LONGEST_ID = 200
+_ALIKE_NOUNS = (
+    {"gpu", "device", "card", "accelerator"},
+    {"sample", "conversation", "example", "row"},
+    {"user", "request", "stream"},
+)
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
@@ -52,6 +59,8 @@ class Input:
     money: bool = False
     """An amount in the scenario's own currency."""
     options: Mapping[str, str] = field(default_factory=dict)
+    any_id: bool = False
+    """Beside its options, it takes any model's id, such as OWNER/NAME."""
     group: str = ""
     rare: bool = False
     """Folded away under "More"."""
@@ -74,7 +83,8 @@ class Input:
             noun = "a whole number" if self.kind == "whole" else "a number"
             return f"{noun} from {write_number(self.low)} to {write_number(self.high)}"
         if self.kind in ("choice", "choices"):
-            return f"{'one' if self.kind == 'choice' else 'one or more'} of {', '.join(self.options)}"
+            listed = f"{'one' if self.kind == 'choice' else 'one or more'} of {', '.join(self.options)}"
+            return f"a model's id on a hub, or {listed}" if self.any_id else listed
         return "true or false" if self.kind == "flag" else f"text of at most {self.high:,.0f} characters"
 
     def read(self, value: object) -> object:
@@ -103,7 +113,9 @@ class Input:
     def _read_number(self, value: object) -> float:
         number: Decimal | float
         if isinstance(value, str):
-            nouns = [word.removesuffix("s") + ending for word in self.label.lower().split() for ending in ("", "s")]
+            words = [word.removesuffix("s") for word in self.label.lower().split()]
+            words += [other for alike in _ALIKE_NOUNS if alike & {*words} for other in alike]
+            nouns = [word + ending for word in words for ending in ("", "s")]
             number = read_amount(
                 value.strip(),
                 self.unit,
@@ -126,6 +138,9 @@ class Input:
         return int(number) if self.kind == "whole" else float(number)
 
     def _read_choice(self, value: object) -> str:
+        text = str(value).strip()
+        if self.any_id and "/" in text and text.isprintable() and len(text) <= LONGEST_ID:
+            return next((id for id in self.options if id.casefold() == text.casefold()), text)
         named = options_named(str(value), self.options)
         if len(named) == 1:
             return named[0]
@@ -158,8 +173,10 @@ def typed_text(value: object) -> str:
             return str(value).lower()
         case int() | float():
             return write_number(value)
-        case list() | tuple():
+        case list() | tuple() if all(isinstance(item, str) for item in value):
             return ",".join(value)
+        case list() | tuple():
+            return to_json(value, exclude_defaults=True).decode()
         case dict():
             return json.dumps(value, separators=(",", ":"))
     return str(value)
@@ -202,9 +219,17 @@ def flag(default: bool, label: str, help: str, **place: Unpack[Placement]) -> An
     return _declare(Input("flag", default, label, help, **place))
 
 
-def choice(default: str | None, label: str, help: str, options: Mapping[str, str], **place: Unpack[Placement]) -> Any:
+def choice(
+    default: str | None,
+    label: str,
+    help: str,
+    options: Mapping[str, str],
+    *,
+    any_id: bool = False,
+    **place: Unpack[Placement],
+) -> Any:
     """`options` maps each id to its label."""
-    return _declare(Input("choice", default, label, help, options=options, **place))
+    return _declare(Input("choice", default, label, help, options=options, any_id=any_id, **place))
 
 
 def choices(

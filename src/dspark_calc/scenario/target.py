@@ -1,10 +1,12 @@
 """The model that the drafter is for."""
 
+import copy
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import Field
 
-from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.catalog.targets import PRESETS, is_preset, preset_named
 from dspark_calc.scenario.fields import Section, choice, flag, number, text, whole
 
 MAX_LAYERS = 4096
@@ -21,23 +23,25 @@ _RELATIONS = {
 }
 _TYPED = "Typed target"
 _PLAIN_FAMILIES = {"llama": "Llama", "mistral": "Mistral or Mixtral", "qwen2": "Qwen2", "qwen3": "Qwen3"}
-_QWEN3_4B = {
-    "model_type": "qwen3",
-    "hidden_size": 2560,
-    "intermediate_size": 9728,
-    "num_hidden_layers": 36,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "vocab_size": 151936,
-    "tie_word_embeddings": True,
-}
+_PAPERS_TARGET = "Qwen/Qwen3-4B"
+OWN_SHAPE = "your own"
 
 
 class TargetInputs(Section):
-    name: str = text("Qwen/Qwen3-4B", "Name", "The model's id on its hub, or any name.")
+    name: str = text(_PAPERS_TARGET, "Name", "The model's id on its hub, or any name.")
     config: dict[str, Any] = Field(
-        default_factory=_QWEN3_4B.copy, description="The keys of its config.json that bear on its size."
+        default_factory=PRESETS[_PAPERS_TARGET].copy, description="The keys of its config.json that bear on its size."
+    )
+    shape_of: str = text(
+        "", "Shape of", "Set when only the name is changed: the model whose config this is. Blank is the named one."
+    )
+    path: str = text(
+        "",
+        "Path",
+        "Its folder or GGUF file on the machine that serves it. Blank serves it by its name.",
+        longest=1000,
+        group="Target",
+        rare=True,
     )
     relation: str = choice(
         "same",
@@ -67,7 +71,22 @@ class TargetInputs(Section):
 
 
 def is_built_in(config: dict[str, Any]) -> bool:
-    return config == _QWEN3_4B or config in PRESETS.values()
+    return any(is_preset(id, config) for id in PRESETS)
+
+
+def name_with_shape(changes: Mapping[str, object], present: TargetInputs) -> dict[str, object]:
+    """What follows from a change of only the name, or only the config. Neither may pass for the other's."""
+    if "target.config" in changes:
+        if "target.name" in changes:
+            return {"target.shape_of": ""}
+        # A name that the user typed stays. One that came with the last config goes with it.
+        return {"target.shape_of": OWN_SHAPE} if present.shape_of else {"target.name": ""}
+    if "target.name" not in changes:
+        return {}
+    name, origin = str(changes["target.name"] or "").strip(), present.shape_of or present.name or OWN_SHAPE
+    if (preset := preset_named(name)) and is_built_in(present.config):
+        return {"target.config": copy.deepcopy(PRESETS[preset]), "target.shape_of": ""}
+    return {"target.shape_of": "" if name == origin else origin}
 
 
 def _size(label: str, help: str, high: int, low: int = 1) -> Any:

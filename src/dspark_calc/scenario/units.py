@@ -22,6 +22,23 @@ _SCALE = re.compile(r"(thousand|million|billion|[km]i|[kmbgt%])\s*(.*)", re.S)
 _SCALE_WORDS = {"thousand": "k", "million": "m", "billion": "b"}
 # The one place where case tells units apart: Gb/s and Gbps are bits, GB/s and GBps bytes.
 _BITS_A_SECOND = re.compile(r"(?<=[KMGT])b(?:/s|ps)$|(?<=[kmgt])bps$")
+_COUNTS = {
+    "one": 1,
+    "single": 1,
+    "two": 2,
+    "dual": 2,
+    "four": 4,
+    "quad": 4,
+    "six": 6,
+    "eight": 8,
+    "octa": 8,
+    "twelve": 12,
+}
+_MEMORY_MODULE = re.compile(r"(?P<low_power>lp)?ddr[3-6]x?[- @]*(?P<transfers>[1-9][0-9]{2,4})(?![0-9]) ?(?:mt/s|mhz)?")
+_CHANNELS = re.compile(
+    rf"(?:in )?(?P<count>[0-9]{{1,2}}|{'|'.join(_COUNTS)})(?:[- ]?(?:channels?|ch)| ?[x×])"
+    r"|[x×] ?(?P<times>[0-9]{1,2})"
+)
 
 
 def _sizes(spellings: Mapping[str, int | Fraction]) -> dict[str, Fraction]:
@@ -34,11 +51,17 @@ def _per(amounts: Sizes, periods: Sizes) -> dict[str, Fraction]:
     }
 
 
+def _words(prefixes: str, base: int) -> dict[str, int]:
+    return {f"{prefix}byte {prefix}bytes": base**power for power, prefix in enumerate(prefixes.split(), 1)}
+
+
 @cache
 def _kinds() -> list[Sizes]:
     prefixes = list(enumerate("kmgtp", 1))
     size = _sizes(
-        {"bytes": 1, "g gigabytes": 10**9, "t terabytes": 10**12}
+        {"byte bytes": 1, "g gig gigs": 10**9, "meg megs": 10**6, "t tera": 10**12}
+        | _words("kilo mega giga tera peta", 1000)
+        | _words("kibi mebi gibi tebi pebi", 1024)
         | {f"{prefix}b": 1000**power for power, prefix in prefixes}
         | {f"{prefix}ib {prefix}i": 1024**power for power, prefix in prefixes}
     )
@@ -91,6 +114,8 @@ def read_amount(
     text: str, unit: str, *, nouns: Collection[str], money: bool, thousands: bool, percent: bool
 ) -> Decimal:
     """`nouns` may follow the number and change nothing, as in 8 GPUs. `money` takes the sign of any currency."""
+    if unit == "GB/s" and (rate := _memory_rate_gb_s(text)):
+        return rate
     in_dollars = unit.startswith("$")
     sign = currency_sign(text) if money or in_dollars else ""
     if sign and in_dollars and _SIGNS[sign] != "USD":
@@ -116,6 +141,21 @@ def read_amount(
     if unit and rest[0].isalpha():
         raise InputError(f"{quoted(text)} is in a unit that cannot be converted. This field is in {unit}.")
     return read_number(text, thousands=thousands, percent=percent)
+
+
+def _memory_rate_gb_s(text: str) -> Decimal | None:
+    """RAM as it is sold, such as "DDR5-6000, two channels". Each channel moves 8 bytes a transfer."""
+    found = _MEMORY_MODULE.search(text[:MAX_CHARACTERS].lower())
+    if found is None:
+        return None
+    rest = _MEMORY_MODULE.sub(" ", text.lower(), count=1).strip(" ,;()")
+    channels = _CHANNELS.fullmatch(rest)
+    if found["low_power"] or (rest and channels is None):
+        raise InputError(
+            f"{quoted(text)} does not tell the bus's width. Write it like “DDR5-6000, 2 channels”, or in GB/s."
+        )
+    count = (channels["count"] or channels["times"]) if channels else "2"
+    return Decimal(found["transfers"]) * 8 * int(_COUNTS.get(count, count)) / 1000
 
 
 def _factor(typed_unit: str, unit: str) -> Fraction | None:
