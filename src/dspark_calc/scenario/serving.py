@@ -1,5 +1,6 @@
 """The hardware, the load and the drafter in production, and whatever the user has measured there."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from dspark_calc.catalog import drafter_ids
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 MAX_DEVICES = 1024
 MAX_USERS = 100_000
+MAX_TOKENS = 10_000_000
 MAX_DRAFT_TOKENS = 64
 MAX_LOG_CHARACTERS = 200_000
 
@@ -120,13 +122,24 @@ class ServingInputs(HostInputs):
     bandwidth_gb_s: float | None = _rating("Memory bandwidth", "Of one device, as rated.", "GB/s", 1, 1e6)
     tflops: float | None = _rating("Compute rate", "Dense BF16, of one device, as rated.", "TFLOPS", 1, 1e6)
 
-    users: int = whole(
-        1, "Users", "Concurrency: requests in flight on one replica.", low=1, high=MAX_USERS, group=_LOAD
+    users: int = whole(1, "Users", "Concurrency: requests in flight at once.", low=1, high=MAX_USERS, group=_LOAD)
+    replicas: int = whole(
+        1, "Replicas", "Copies of the model that share those users.", low=1, high=MAX_DEVICES, group=_LOAD, rare=True
     )
     prompt_tokens: int = whole(
-        512, "Prompt", "A drafter does not speed up prefill.", low=0, high=10_000_000, unit="tokens", group=_LOAD
+        512, "Prompt", "A drafter does not speed up prefill.", low=0, high=MAX_TOKENS, unit="tokens", group=_LOAD
     )
-    answer_tokens: int = whole(512, "Answer", "Thinking included.", low=1, high=10_000_000, unit="tokens", group=_LOAD)
+    answer_tokens: int = whole(512, "Answer", "Thinking included.", low=1, high=MAX_TOKENS, unit="tokens", group=_LOAD)
+    longest_request_tokens: int | None = whole(
+        None,
+        "Longest request",
+        "Prompt and answer together. The engine's context must hold it.",
+        low=1,
+        high=2 * MAX_TOKENS,
+        unit="tokens",
+        group=_LOAD,
+        rare=True,
+    )
     cached_prompt_share: float = number(
         0, "Prefix cache hits", "The share of a prompt that needs no prefill: 0.9 or 90%.", low=0, high=1, group=_LOAD
     )
@@ -144,10 +157,20 @@ class ServingInputs(HostInputs):
     )
 
     drafter: str = choice(
-        "auto", "Drafter", "Automatic is the target's bundled one, else the planned one.", _DRAFTERS, group=_DRAFTER
+        "auto",
+        "Drafter",
+        "Automatic is the target's bundled one, else the planned one.",
+        _DRAFTERS,
+        any_id=True,
+        group=_DRAFTER,
     )
     draft_tokens: int | None = whole(
-        None, "Draft tokens", "Drafted in each round (k).", low=1, high=MAX_DRAFT_TOKENS, group=_DRAFTER
+        None,
+        "Draft tokens",
+        "Drafted in each round (k). Blank is the best.",
+        low=1,
+        high=MAX_DRAFT_TOKENS,
+        group=_DRAFTER,
     )
     adaptive_verification: bool = flag(
         False,
@@ -238,6 +261,10 @@ class ServingInputs(HostInputs):
         group=_MEASURED,
         rare=True,
     )
+
+    @property
+    def users_per_replica(self) -> int:
+        return math.ceil(self.users / self.replicas)
 
     @property
     def device_ids(self) -> tuple[str, ...]:
