@@ -76,7 +76,10 @@ def test_shards_add_up_and_a_bad_row_names_its_own(tmp_path, read, tokenizer):
         (b'{"prompt": "a", "response": "\\ud83d b"}', "is not valid JSON"),
         (b'{"messages": "hello"}', "has “messages” that is not a list of messages"),
         (b'{"messages": [{"role": "user", "content": "a"}]}', "has no answer"),
-        (b'{"messages": [{"role": "narrator", "content": "a"}]}', "has a message with the unknown role “narrator”"),
+        (
+            b'{"messages": [{"role": "narrator", "content": "a"}]}',
+            "has, in “messages”, a message with the unknown role “narrator”",
+        ),
         (b'{"text": "a"}', "has the keys “text”"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -89,7 +92,7 @@ def test_bad_rows_are_counted_and_the_first_is_named(read, line, fault):
 
 def test_a_row_past_the_limit_is_skipped_and_the_rest_keep_their_numbers(read, monkeypatch):
     monkeypatch.setattr(rows, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(rows, "MAX_ROW_CHARACTERS", 9000)
+    monkeypatch.setattr(rows, "MAX_ROW_BYTES", 9000)
     long_row = jsonl([chat("a", "b" * 30_000)])
     summary = read(jsonl(ROWS[:2]) + long_row + jsonl(ROWS[2:]))
     assert (summary.samples, summary.bad_rows) == (25, 1)
@@ -112,13 +115,13 @@ def test_an_array_that_is_cut_off_says_so(read, end):
         ("", "no rows"),
         ("[]", "no rows"),
         ('{"id": 1, "body": "a"}\n' * 3, "line 1 has the keys “id”, “body”, which is no known layout"),
-        (as_parquet([{"id": 1, "body": "a"}]), "has the keys “id”, “body”, which is no known layout"),
+        (as_parquet([{"id": 1, "page": "a"}]), "has the keys “id”, “page”, which is no known layout"),
         (as_parquet(ROWS)[:-9], "damaged or cut-off Parquet"),
         (gzip.compress(TEXT.encode())[:-99], "gzip file that is cut off"),
         (b"\x1f\x8b not really", "damaged gzip"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("\n<!doctype html>", "HTML"),
-        ("prompt,response\na,b\n", "line 1 is not valid JSON.*JSONL, a JSON array or Parquet"),
+        ("prompt,response\na,b\n", "line 1 is not valid JSON.*JSONL, JSON or Parquet"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )

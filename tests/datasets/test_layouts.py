@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dspark_calc.datasets.chat import plain_parts
-from dspark_calc.datasets.layouts import BadRow, read_conversation, with_parsed_arguments
+from dspark_calc.datasets.layouts import read_conversation
+from dspark_calc.datasets.messages import BadRow, with_parsed_arguments
 
 QUESTION, ANSWER = chat("Why?\nBe brief.", "Because.")["messages"]
 ASKED = QUESTION["content"]
@@ -50,6 +51,8 @@ def test_a_system_column_and_a_history_come_first():
         {"content": "Because.", "reasoning_content": "Hm."},
         {"content": "Because.", "reasoning": "Hm."},
         {"content": [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": "Because."}]},
+        {"content": [{"text": "Hm.", "thought": True}, {"text": "Because."}]},
+        {"content": [{"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "x"}}}, {"text": "Because."}]},
     ],
 )
 def test_reasoning_goes_under_both_names_that_templates_read(answer):
@@ -65,6 +68,16 @@ def test_reasoning_goes_under_both_names_that_templates_read(answer):
             {"role": "tool", "content": "2"},
         ],
         [{"role": "assistant", "function_call": CALL}, {"role": "function", "content": 2}],
+        [{"role": "tool_call", "content": json.dumps(CALL)}, {"role": "tool_response", "content": "2"}],
+        [{"type": "function_call", **CALL}, {"type": "function_call_output", "output": "2"}],
+        [
+            {"role": "model", "parts": [{"functionCall": {"name": "add", "args": {"a": 1}}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "add", "response": 2}}]},
+        ],
+        [
+            {"role": "assistant", "content": [{"toolUse": {"name": "add", "input": {"a": 1}}}]},
+            {"role": "user", "content": [{"toolResult": {"content": [{"json": 2}]}}]},
+        ],
         [{"from": "function_call", "value": json.dumps(CALL)}, {"from": "observation", "value": "2"}],
         [
             {"role": "assistant", "content": [{"type": "tool_use", "name": "add", "input": {"a": 1}}]},

@@ -1,9 +1,10 @@
 """JSON from a user, a link or a hub, read within stated limits."""
 
 import json
+from functools import partial
 from typing import Any
 
-from dspark_calc.core.errors import InputError
+from dspark_calc.core.errors import InputError, quoted
 
 MAX_NESTING = 32
 
@@ -15,14 +16,17 @@ def decoded(content: bytes) -> str:
 
 def read_json_object(source: bytes | str, what: str, max_bytes: int) -> dict[str, Any]:
     """Parse one JSON object. `what` starts each refusal, as in "The config"."""
-    if len(source) > max_bytes:
+    content = source[: max_bytes + 1].encode(errors="replace") if isinstance(source, str) else source
+    if len(content) > max_bytes:
         raise InputError(f"{what} is larger than the limit of {max_bytes / 1e6:g} MB.")
     if not source.strip():
         raise InputError(f"{what} is empty.")
     too_deep = InputError(f"{what} is nested more than {MAX_NESTING} levels deep.")
     try:
         # Given bytes, json takes a byte-order mark, UTF-16 and UTF-32 by itself.
-        document = json.loads(source.encode(errors="replace") if isinstance(source, str) else source)
+        document = json.loads(content, object_pairs_hook=partial(_without_repeats, what))
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         raise InputError(f"{what} {_fault(error)} at line {error.lineno}, column {error.colno}.") from None
     except UnicodeDecodeError:
@@ -36,6 +40,15 @@ def read_json_object(source: bytes | str, what: str, max_bytes: int) -> dict[str
     if _is_too_deep(document):
         raise too_deep
     return document
+
+
+def _without_repeats(what: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Left alone, json keeps the last of a repeated key. Repeats that agree lose nothing."""
+    found = dict(pairs)
+    for key, value in pairs if len(found) < len(pairs) else ():
+        if value is not found[key] and value != found[key]:
+            raise InputError(f"{what} has the key {quoted(key)} twice, with different values. Keep one.")
+    return found
 
 
 def _fault(error: json.JSONDecodeError) -> str:

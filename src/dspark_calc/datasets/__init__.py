@@ -1,4 +1,4 @@
 """A user's conversations, from bytes to lengths. The caller brings the bytes and runs the tokenizer.
 
-bytes ─> rows ─> layouts ─> sampling ─> chat (in the sandbox) ─> measuring, lookup ─> summary
+bytes ─> rows, tables ─> layouts, messages ─> sampling ─> chat (in the sandbox) ─> measuring ─> summary
 """

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.jsontext import read_json_object
-from dspark_calc.datasets.layouts import ASSISTANT, Conversation, Message, with_parsed_arguments
+from dspark_calc.datasets.layouts import Conversation
+from dspark_calc.datasets.messages import ASSISTANT, BadRow, Message, with_parsed_arguments
 from dspark_calc.datasets.sandbox import ChatTemplate, TemplateRefusal
 
+Prompt = list[dict[str, str]]
 TOKENIZER_FILE = "tokenizer.json"
 SETTINGS_FILES = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json")
 SIZE_LIMITS = {TOKENIZER_FILE: 100_000_000} | dict.fromkeys(SETTINGS_FILES, 8_000_000)
@@ -108,12 +110,32 @@ def plain_parts(conversation: Conversation, *, framed: bool) -> list[Part]:
     tools = conversation.variables.get("tools")
     parts = [Part(json.dumps(tools, ensure_ascii=False) + "\n", False)] if tools else []
     for index, message in enumerate(conversation.messages):
-        calls = [call["function"] for call in with_parsed_arguments(message).get("tool_calls", ())]
-        texts = [message.get("thinking"), message["content"], *(json.dumps(call, ensure_ascii=False) for call in calls)]
+        texts = [message.get("thinking"), *_texts(message)]
         opening, closing = (f"<{message['role']}\n", " >\n") if framed else ("\n" if index else "", "")
         is_answer = index > 0 and message["role"] == ASSISTANT
         parts += [Part(opening, False), Part("\n".join(filter(None, texts)) + closing, is_answer)]
     return parts
+
+
+def prompt_of(conversation: Conversation) -> Prompt:
+    """Up to the last user turn. Tools, calls and results become text, in turns that alternate as templates demand."""
+    roles = [message["role"] for message in conversation.messages]
+    if "user" not in roles:
+        raise BadRow("has no message from a user")
+    tools = conversation.variables.get("tools")
+    prompt = [{"role": "system", "content": json.dumps(tools, ensure_ascii=False)}] if tools else []
+    for message in conversation.messages[: len(roles) - roles[::-1].index("user")]:
+        role = "user" if message["role"] == "tool" else message["role"]
+        earlier = prompt.pop()["content"] if prompt and prompt[-1]["role"] == role else ""
+        prompt.append({"role": role, "content": "\n".join(filter(None, [earlier, *_texts(message)]))})
+    if not prompt[-1]["content"].strip():
+        raise BadRow("has no text in its last prompt")
+    return prompt
+
+
+def _texts(message: Message) -> list[str]:
+    calls = [call["function"] for call in with_parsed_arguments(message).get("tool_calls", ())]
+    return [message["content"], *(json.dumps(call, ensure_ascii=False) for call in calls)]
 
 
 def check_sizes(sizes: Mapping[str, int]) -> None:

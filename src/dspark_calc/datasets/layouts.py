@@ -1,51 +1,62 @@
-"""A row in any of the usual layouts, as the messages that a chat template takes."""
+"""Where a row keeps its conversation: in the usual columns, or in a logged request and its reply."""
 
-import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.datasets.messages import (
+    ASSISTANT,
+    MEDIA_KEYS,
+    NO_TEXT,
+    REASONING_KEYS,
+    BadRow,
+    Message,
+    Transcript,
+    described,
+    fields,
+    first,
+    is_blank,
+    plain_name,
+    role_of,
+    unpacked,
+)
 
-Message = dict[str, Any]
-ASSISTANT = "assistant"
+MAX_ROW_BYTES = 16_000_000
+TOO_LONG = f"is longer than the limit of {MAX_ROW_BYTES / 1e6:g} MB for one row (save a larger table as JSONL)"
 
-# The first of each that a row holds is taken.
-_MESSAGE_COLUMNS = ("messages", "conversations", "conversation", "dialogue", "chat")
-_PROMPT_COLUMNS = ("prompt", "instruction", "question", "query", "problem", "input", "inputs", "user")
-_ANSWER_COLUMNS = ("response", "completion", "output", "solution", "answer", "chosen", "targets", "assistant")
+# By their plain names. The first of each that a row fills is taken.
+_MESSAGE_COLUMNS = ("messages", "conversations", "conversation", "dialogue", "chat", "contents", "inputmessages")
+_PROMPT_COLUMNS = ("prompt", "instruction", "question", "query", "problem", "input", "inputs", "user", "turns")
+_REQUEST_COLUMNS = ("request", "requestbody", "body", "params", "modelinput", "inputbodyjson", "proxyserverrequest")
+_ANSWER_COLUMNS = (
+    *("response", "completion", "output", "solution", "answer", "chosen", "targets", "assistant", "reply", "responses"),
+    *("outputs", "responsebody", "modeloutput", "outputbodyjson", "preferredoutput", "outputmessages"),
+)
 _CONTEXT_COLUMNS = ("input", "context")
-_SYSTEM_COLUMNS = ("system", "system_prompt")
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-_COLUMNS = {
-    *(_MESSAGE_COLUMNS + _PROMPT_COLUMNS + _ANSWER_COLUMNS + _CONTEXT_COLUMNS + _SYSTEM_COLUMNS + _REASONING_KEYS),
-    *("history", "tools", "chat_template_kwargs"),
+_SYSTEM_COLUMNS = ("system", "systemprompt", "systeminstruction", "instructions")
+_SIGNS_OF_A_REQUEST = {"model", "messages", "contents", "inputbodyjson"}
+_ASKING = (*_MESSAGE_COLUMNS, *_PROMPT_COLUMNS, *_REQUEST_COLUMNS)
+COLUMNS = {
+    *(*_ASKING, *_ANSWER_COLUMNS, *_CONTEXT_COLUMNS, *_SYSTEM_COLUMNS, *REASONING_KEYS),
+    *("history", "choices", "tools", "chattemplatekwargs"),
 }
-_ROLES = {
-    alias: role
-    for role, aliases in {
-        "system": ("system", "developer"),
-        "user": ("user", "human"),
-        ASSISTANT: (ASSISTANT, "gpt", "chatgpt", "model", "bot", "ai", "bing", "bard", "function_call"),
-        "tool": ("tool", "function", "observation", "ipython", "function_response"),
-    }.items()
-    for alias in aliases
-}
-_KEYS_NAMED = 12
-
-
-class BadRow(Exception):
-    """Its text ends a sentence that starts with the row's place."""
+# A logged request or reply that is not whole JSON: cut off, streamed, or printed by Python.
+_LOG_AS_TEXT = re.compile(
+    r"""\s*(data: ?\{|event: ?\w+[._]\w|(ChatCompletion|Message|Response|ModelResponse)\(id=|"""
+    r"""\[?\s*\{\s*["'](role|messages|choices|candidates|id["']: ?["'](chatcmpl-|msg_|resp_)[^"']*|model["'].{1,99}"""
+    r"""["'](messages|created_at))["'])"""
+)
+_DEEPEST_WRAPPING = 4
 
 
 class UnknownLayout(BadRow):
-    def __init__(self, keys: Iterable[str]) -> None:
-        names = [quoted(key) for key in keys]
-        found = ", ".join(names[:_KEYS_NAMED]) + ("…" if names[_KEYS_NAMED:] else "")
+    def __init__(self, row: dict[str, Any]) -> None:
         super().__init__(
-            f"has {f'the keys {found}' if names else 'no keys'}, which is no known layout. A row needs “messages”, "
-            "“conversations”, or a prompt and a response, such as “prompt” and “response” or “instruction” and “output”"
+            f"has {described(row)}, which is no known layout. A row needs “messages”, “conversations”, or a prompt "
+            "and a response, such as “prompt” and “response” or “request” and “response”"
         )
 
 
@@ -60,49 +71,57 @@ class Conversation(NamedTuple):
 
 def columns_to_read(columns: Iterable[str], file_name: str) -> list[str]:
     """Of a Parquet file's columns, those that a conversation can come from. Raises InputError."""
-    names = list(columns)
-    known = {_plain_key(name) for name in names}
-    has_answer = not known.isdisjoint(_ANSWER_COLUMNS)
-    if known.isdisjoint(_MESSAGE_COLUMNS) and "chosen" not in known and not (has_answer and known & {*_PROMPT_COLUMNS}):
+    names = {name: plain_name(name) for name in columns}
+    if {*_ASKING, "chosen"}.isdisjoint(names.values()):
         raise InputError(f"No conversation was found: {quoted(file_name)} {UnknownLayout(names)}.")
-    return [name for name in names if _plain_key(name) in _COLUMNS]
+    return [name for name, plain in names.items() if plain in COLUMNS]
 
 
-def read_conversation(text: str) -> Conversation:
+def read_conversation(text: str, *, needs_answer: bool = True) -> Conversation:
     """Raises BadRow."""
-    found = _parse(text)
+    found = parsed(text)
     if isinstance(found, list):
         found = {"messages": found}
     if not isinstance(found, dict):
         raise BadRow("is not a JSON object")
-    row = {_plain_key(key): value for key, value in found.items() if value is not None}
-    columns, turns = _turns(row)
-    if not columns:
-        raise UnknownLayout(found)
-    media: list[object] = []
-    messages = [message for turn in turns for message in _messages(turn, media)]
-    if not any(map(_is_answer, messages[1:])):
-        raise BadRow("has no answer to a prompt")
-    system = row.get(_first(row, _SYSTEM_COLUMNS))
-    if system and messages[0]["role"] != "system":
-        messages[:0] = _messages({"role": "system", "content": system}, media)
-    options, tools = _unpacked(row.get("chat_template_kwargs")), _unpacked(row.get("tools"))
-    variables = {key: value for key, value in options.items() if value is not None} if isinstance(options, dict) else {}
-    if tools and isinstance(tools, list):
-        variables["tools"] = tools
-    return Conversation(messages, columns, variables, bool(media))
+    row, transcript = fields(found), Transcript()
+    spelled = {plain_name(key): key for key in found}
+    if "user" in row and spelled.keys() & {*_MESSAGE_COLUMNS, *_REQUEST_COLUMNS}:
+        del row["user"]  # In a log it is an id.
+    column, field, request = _request_in(row)
+    answer = next((name for name in _ANSWER_COLUMNS if name in row), "choices" if _is_reply(row) else "")
+    reply = _reply_turns(row if answer == "choices" else row.get(answer), row, spelled.get(answer, ""))
+    if reply[1:] and role_of(reply[0]) != ASSISTANT and not first(request, _MESSAGE_COLUMNS):
+        # A preference set's chosen answer repeats its prompt.
+        column, field, answer, request = answer, "messages", "", request | {"messages": reply}
+    if not column:
+        empty = next((spelled[name] for name in _ASKING if name in spelled and name not in row), None)
+        raise BadRow(f"has no prompt: {quoted(empty)} is {described(found[empty])}") if empty else UnknownLayout(found)
+    turns = _request_turns(request, field, spelled[column])
+    if (system := first(request, _SYSTEM_COLUMNS)) and role_of(turns[0]) != "system":
+        parts = system.get("parts", system) if isinstance(system, dict) else system
+        transcript.add([{"role": "system", "content": parts}], "system")
+    transcript.add(turns, spelled[column])
+    messages = transcript.messages
+    # Beside a whole conversation, an "answer" is a label. A logged reply follows whatever its request ends in.
+    if reply and answer and (messages[-1]["role"] != ASSISTANT or _is_reply(unpacked(row[answer]))):
+        transcript.add(reply, spelled[answer])
+    else:
+        answer = ""
+    has_media = transcript.has_media or not request.keys().isdisjoint(MEDIA_KEYS)
+    if not has_media and not any(message["content"].strip() for message in messages if message["role"] != ASSISTANT):
+        raise BadRow(f"has no prompt in {quoted(spelled[column])}")
+    if needs_answer and not any(map(_is_answer, messages[1:])):
+        empty = next((spelled[name] for name in _ANSWER_COLUMNS if name in spelled), None)
+        cause = f"{quoted(empty)} holds {described(found[empty])}" if empty else f"it has {described(found)}"
+        raise BadRow(f"has no answer to a prompt: {cause}")
+    columns = tuple(spelled[name] for name in (column, answer) if name)
+    return Conversation(messages, columns, _variables(request), has_media)
 
 
-def with_parsed_arguments(message: Message) -> Message:
-    """OpenAI's format holds a call's arguments as JSON text, and some templates need the object."""
-    calls = [
-        call | {"function": call["function"] | {"arguments": _unpacked(call["function"].get("arguments") or {})}}
-        for call in message.get("tool_calls", ())
-    ]
-    return message | {"tool_calls": calls} if calls else message
-
-
-def _parse(text: str) -> Any:
+def parsed(text: str) -> Any:
+    if len(text) > MAX_ROW_BYTES / 4 and len(text.encode(errors="replace")) > MAX_ROW_BYTES:
+        raise BadRow(TOO_LONG)
     try:
         # Files that were joined end to end have a byte-order mark inside.
         return from_json(text.strip().lstrip("\ufeff").removesuffix(","))
@@ -115,140 +134,135 @@ def _parse(text: str) -> Any:
         raise BadRow(f"is not valid JSON ({fault}): {quoted(text.strip())}") from None
 
 
-def _unpacked(value: Any) -> Any:
-    """Tables often keep a nested value as JSON text."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        try:
-            return from_json(value)
-        except ValueError:
-            pass
-    return value
-
-
-def _plain_key(key: str) -> str:
-    return key.strip().lower()
-
-
-def _first(row: dict[str, Any], keys: Iterable[str]) -> str:
-    for key in keys:
-        if key in row:
-            return key
-    return ""
+def _variables(request: dict[str, Any]) -> dict[str, Any]:
+    options = unpacked(request.get("chattemplatekwargs"))
+    variables = {key: value for key, value in options.items() if value is not None} if isinstance(options, dict) else {}
+    tools = unpacked(first(request, ("tools", "functions", "toolconfig")))
+    tools = tools.get("tools") if isinstance(tools, dict) else tools
+    return variables | ({"tools": tools} if tools and isinstance(tools, list) else {})
 
 
 def _is_dialogue(value: object) -> bool:
-    return isinstance(value, list) and any(isinstance(turn, dict) and _role_of(turn) for turn in value[:1])
+    return isinstance(value, list) and any(map(role_of, value))
 
 
-def _role_of(turn: Message) -> object:
-    return turn.get("role") or turn.get("from")
+def _request_in(row: dict[str, Any], depth: int = 0) -> tuple[str, str, dict[str, Any]]:
+    """The column that asks, the field that holds the prompt, and the fields of the row and of a request in it."""
+    for column in (name for name in (*_MESSAGE_COLUMNS, *_REQUEST_COLUMNS, *_PROMPT_COLUMNS) if name in row):
+        value = unpacked(row[column])
+        if is_blank(value):
+            continue
+        inner = fields(value) if isinstance(value, dict) else {}
+        # JSON text can be the prompt itself, unless it names a model or holds messages.
+        may_wrap = value is row[column] or column in _REQUEST_COLUMNS or inner.keys() & _SIGNS_OF_A_REQUEST
+        if inner and may_wrap and depth < _DEEPEST_WRAPPING and (wrapped := _request_in(inner, depth + 1))[0]:
+            return column, wrapped[1], {name: row[name] for name in row if name not in _ASKING} | wrapped[2]
+        if column not in _REQUEST_COLUMNS:
+            return column, column, row
+        if _is_dialogue(value) or (
+            column == "request" and isinstance(value, str) and row.keys().isdisjoint(_PROMPT_COLUMNS)
+        ):
+            return column, "prompt", row | {"prompt": value}
+    return "", "", row
 
 
-def _turns(row: dict[str, Any]) -> tuple[tuple[str, ...], list[Any]]:
-    """The columns that hold the conversation, and its turns as they stand there."""
-    answer = _first(row, _ANSWER_COLUMNS)
-    if prompt := _first(row, _MESSAGE_COLUMNS):
-        turns = _unpacked(row[prompt])
-        if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
-            raise BadRow(f"has {quoted(prompt)} that is not a list of messages")
-        if not answer or (turns and _ROLES.get(str(_role_of(turns[-1])).lower()) == ASSISTANT):
-            return (prompt,), turns
-    elif _is_dialogue(row.get(answer)) and len(row[answer]) > 1 and _role_of(row[answer][0]) != ASSISTANT:
-        return (answer,), row[answer]
-    elif (prompt := _first(row, _PROMPT_COLUMNS)) and answer:
-        turns = row[prompt] if _is_dialogue(row[prompt]) else _prompt_turns(row, prompt)
-    else:
-        return (), []
-    return (prompt, answer), [*turns, *_answer_turns(row, answer)]
-
-
-def _prompt_turns(row: dict[str, Any], column: str) -> list[Message]:
-    history = row.get("history")
-    turns = [
-        {"role": role, "content": content}
-        for pair in (history if isinstance(history, list) else ())
-        if isinstance(pair, list)
-        for role, content in zip(("user", ASSISTANT), pair, strict=False)
+def _request_turns(request: dict[str, Any], column: str, spelling: str) -> list[Any]:
+    prompt = request[column]
+    value = unpacked(prompt)
+    if _is_dialogue(value) or (column in _MESSAGE_COLUMNS and value and isinstance(value, list)):
+        return list(value)
+    if role_of(value) in ("user", "system"):
+        return [value]
+    _refuse_broken_log(value, spelling)
+    if column in _MESSAGE_COLUMNS and column != "contents":
+        raise BadRow(f"has {quoted(spelling)} that is not a list of messages")
+    if isinstance(prompt, list) and all(isinstance(text, str) for text in prompt):
+        # A benchmark's later turns follow answers that it does not hold.
+        if prompt[1:] and column != "turns":
+            raise BadRow(f"has {len(prompt):,} texts in {quoted(spelling)}, in place of one prompt")
+        prompt = prompt[0]
+    parts = prompt if isinstance(prompt, list) else [prompt]
+    for context in (request[name] for name in _CONTEXT_COLUMNS if name in request and name != column):
+        for passage in context if isinstance(context, list) else [context]:
+            # Ollama's context is a list of token ids.
+            parts = parts if type(passage) is int else [*parts, "\n", passage]
+    return [
+        *_history(unpacked(request.get("history", []))),
+        {"role": "user", "content": parts if parts[1:] else prompt},
     ]
-    context = [row[key] for key in _CONTEXT_COLUMNS if key != column and isinstance(row.get(key), str) and row[key]]
-    content = "\n".join([row[column], *context]) if isinstance(row[column], str) else row[column]
-    return [*(history if history and _is_dialogue(history) else turns), {"role": "user", "content": content}]
 
 
-def _answer_turns(row: dict[str, Any], column: str) -> list[Any]:
-    answer = row[column]
-    if isinstance(answer, dict) and isinstance(choices := answer.get("choices"), list) and choices:
-        # A logged reply of the chat API.
-        return [choices[0].get("message") if isinstance(choices[0], dict) else None]
-    if _is_dialogue(turns := answer if isinstance(answer, list) else [answer]):
-        return turns
-    return [{"role": ASSISTANT, "content": answer, "reasoning": row.get(_first(row, _REASONING_KEYS))}]
+def _history(history: Any) -> list[Any]:
+    if _is_dialogue(history):
+        return list(history)
+    if not isinstance(history, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in history):
+        raise BadRow("has “history” that is not a list of messages, or of pairs of a prompt and its answer")
+    return [
+        {"role": role, "content": content}
+        for pair in history
+        for role, content in zip(("user", ASSISTANT), pair, strict=True)
+    ]
 
 
-def _messages(turn: object, media: list[object]) -> Iterator[Message]:
-    """One message, after any tool results that its content holds. Parts that are not text go to `media`."""
-    if not isinstance(turn, dict) or not isinstance(speaker := _role_of(turn), str):
-        raise BadRow("has a message without “role” or “from”")
-    if not (role := _ROLES.get(speaker) or _ROLES.get(_plain_key(speaker))):
-        raise BadRow(f"has a message with the unknown role {quoted(speaker)}")
-    content = turn.get("content")
-    if len(turn) == 2 and isinstance(content, str) and speaker != "function_call":
-        yield {"role": role, "content": content}
-        return
-    content = _first_value(turn, ("content", "value", "text", "parts"))
-    reasoning = _first_value(turn, _REASONING_KEYS)
-    calls = _unpacked(turn.get("tool_calls") or turn.get("function_call")) or []
-    if speaker == "function_call" and isinstance(called := _unpacked(content), dict | list):
-        content, calls = "", called
-    calls = [*calls] if isinstance(calls, list) else [calls]
-    text, thoughts = "", reasoning if isinstance(reasoning, str) else ""
-    results: list[Any] = []
-    parts: list[Any] = content if isinstance(content, list) else [content]
-    for part in parts:
-        match part:
-            case {"type": "thinking" | "reasoning"}:
-                thoughts += _text(_first_value(part, ("thinking", "text", "reasoning")))
-            case {"type": "tool_use"}:
-                calls.append({"id": part.get("id"), "name": part.get("name"), "arguments": part.get("input")})
-            case {"type": "tool_result"}:
-                result = {"role": "tool", "content": part.get("content"), "tool_call_id": part.get("tool_use_id")}
-                results += _messages(result, media)
-            case {"text": str(words)}:
-                text += words
-            case {"type": str(kind)} if kind.removeprefix("input_").startswith(("image", "audio", "video", "file")):
-                media.append(part)
-            case _:
-                text += _text(part)
-    yield from results
-    message = {key: turn[key] for key in ("name", "tool_call_id") if turn.get(key) is not None}
-    message |= {"role": role, "content": text}
-    if thoughts:
-        # As transformers does, for templates read one name or the other.
-        message |= {"reasoning_content": thoughts, "thinking": thoughts}
-    if calls:
-        message["tool_calls"] = [_tool_call(call) for call in calls]
-    if text or not results:
-        yield message
-
-
-def _first_value(holder: dict[str, Any], keys: Iterable[str]) -> Any:
-    for key in keys:
-        if (value := holder.get(key)) is not None:
-            return value
+def _inside_reply(value: object) -> Any:
+    """The next level of a vendor's reply, or None for anything else."""
+    match fields(value) if isinstance(value, dict) else None:
+        case {"choices": [{"message": inner} | {"text": inner}, *_]}:  # OpenAI's chat and completions
+            return inner or ""
+        case {"candidates": [{"content": dict(content)}, *_]}:  # Gemini
+            return {"parts": None} | content | {"role": "model"}
+        case {"output": [{"type": str()}, *_] as inner} | {"output": {"message": dict(inner)}}:  # Responses, Converse
+            return inner
+        case {"message": {"role": str()} as inner} | {"type": "succeeded", "message": inner}:  # Ollama, Anthropic
+            return inner
+        case {"response": str(text), "done": True} as reply:  # Ollama's generate
+            return {"role": ASSISTANT, "content": text, "thinking": reply.get("thinking")}
+        case {"outputbodyjson": inner} | {"body": inner, "statuscode": _}:  # Bedrock's logs, OpenAI's batches
+            return inner
+        case {"content": list(inner), "stopreason": _} | {"generation": str(inner), "stopreason": _}:
+            return {"role": ASSISTANT, "content": inner}
     return None
 
 
-def _text(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _is_reply(value: object) -> bool:
+    return _inside_reply(value) is not None
 
 
-def _tool_call(call: object) -> Message:
-    if not isinstance(call, dict):
-        raise BadRow("has a tool call that is not an object")
-    return call if isinstance(call.get("function"), dict) else {"type": "function", "function": call}
+def _reply_turns(reply: Any, row: dict[str, Any], spelling: str) -> list[Any]:
+    for _ in range(_DEEPEST_WRAPPING + 1):
+        value = unpacked(reply)
+        alone = value[0] if isinstance(value, list) and value else value
+        if isinstance(alone, dict) and (alone.get("done") is False or str(alone.get("object")).endswith(".chunk")):
+            raise BadRow(f"has the pieces of a streamed reply in {quoted(spelling)}, in place of the whole reply")
+        if isinstance(reply, list) and reply and (isinstance(alone, str) or _is_reply(alone)):
+            # Several answers were drawn for one prompt.
+            reply = alone
+        elif (inner := _inside_reply(value)) is not None:
+            reply = inner
+        else:
+            break
+    if reply is None:
+        return []
+    turns = value if isinstance(value, list) else [value]
+    # JSON text can be the answer itself, with a "role" or a "type" of its own.
+    if _is_dialogue(turns) and (value is reply or ASSISTANT in map(role_of, turns)):
+        are_draws = all(isinstance(turn, dict) and fields(turn).keys() == {"role", "content"} for turn in turns)
+        if not any(role_of(turn) is None and isinstance(turn, dict) and "text" in turn for turn in turns):
+            return turns[:1] if are_draws and {*map(role_of, turns)} == {ASSISTANT} else turns
+    _refuse_broken_log(value, spelling)
+    match value:
+        case {"error": {"message": _}} | {"usage": {}} | {"usageMetadata": {}} | {"choices": _, "model": _}:
+            raise BadRow(f"has a reply without an answer in {quoted(spelling)}, with {described(value)}")
+    if isinstance(reply, dict) and "content" in reply and "type" not in reply:
+        return [reply | {"role": ASSISTANT}]
+    return [{"role": ASSISTANT, "content": reply, "reasoning": first(row, REASONING_KEYS)}]
+
+
+def _refuse_broken_log(value: object, spelling: str) -> None:
+    if isinstance(value, str) and _LOG_AS_TEXT.match(value):
+        raise BadRow(f"has, in {quoted(spelling)}, a log that is cut off or is not JSON: {quoted(value)}")
 
 
 def _is_answer(message: Message) -> bool:
-    return message["role"] == ASSISTANT and bool(message["content"] or "tool_calls" in message or "thinking" in message)
+    said = message["content"].strip() not in NO_TEXT or "tool_calls" in message or "thinking" in message
+    return said and message["role"] == ASSISTANT

@@ -8,6 +8,7 @@ from itertools import islice
 from dspark_calc.acceptance import LOOKUP_DRAFT_TOKENS
 from dspark_calc.core.errors import quoted
 from dspark_calc.datasets.chat import ChatFormat, Part, plain_parts
+from dspark_calc.datasets.language import language_of
 from dspark_calc.datasets.layouts import Conversation, read_conversation
 from dspark_calc.datasets.lookup import replay_lookup
 from dspark_calc.datasets.sampling import ROW_COST_CHARACTERS, Scan
@@ -20,6 +21,8 @@ _PIECE_CHARACTERS = 50_000
 """A tokenizer takes hundreds of bytes for each token of one text, so a long one goes in pieces."""
 _SHORT_PART_CHARACTERS = 2000
 """A cut can add a token. Where the parts are shorter than this, that shows, and the whole text is counted too."""
+_REPLAYED_TOKENS = 500_000
+"""Of one conversation. Replaying n-gram lookup takes hundreds of bytes for each."""
 _GLIMPSE_CHARACTERS = 40
 # What a byte-level BPE of 100,000 tokens or more does, roughly: a token for a word or a long word's part, for three
 # digits, for a few signs or for a run of white space. Other alphabets get shorter tokens, and Chinese about one a sign.
@@ -102,13 +105,16 @@ def _in_pieces(parts: list[Part]) -> Iterator[Part]:
 def _sample(parts: list[Part], whole_tokens: int, part_tokens: Iterator[Tokens], rows: float, group: int) -> Sample:
     tokens: list[Hashable] = []
     answers: list[tuple[int, int]] = []
+    count = 0
     for part, own in zip(parts, part_tokens, strict=True):
-        start = len(tokens)
-        tokens += own
+        start, count = count, count + len(own)
+        tokens += own if start < _REPLAYED_TOKENS else ()
         if part.is_answer:
-            answers.append((answers.pop()[0] if answers and answers[-1][1] == start else start, len(tokens)))
-    decoded, steps = replay_lookup(tokens, answers, LOOKUP_DRAFT_TOKENS)
+            answers.append((answers.pop()[0] if answers and answers[-1][1] == start else start, count))
+    replayed = [(start, min(end, len(tokens))) for start, end in answers]
+    decoded, steps = replay_lookup(tokens, replayed, LOOKUP_DRAFT_TOKENS)
     # What the cuts added is taken off the start, so that each answer keeps its length.
-    added = len(tokens) - whole_tokens if whole_tokens else 0
+    added = count - whole_tokens if whole_tokens else 0
     spans = tuple((max(start - added, 0), max(end - added, 0)) for start, end in answers)
-    return Sample(rows, group, len(tokens) - added, spans, decoded, steps)
+    language = language_of(max((part.text for part in parts if part.is_answer), key=len, default=""))
+    return Sample(rows, group, count - added, spans, decoded, steps, language)

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.datasets.layouts import MAX_ROW_BYTES, TOO_LONG
+from dspark_calc.datasets.tables import rows_of_table
 
-MAX_ROW_CHARACTERS = 16_000_000
 BLOCK_BYTES = 1 << 20
 PARQUET_START = b"PAR1"
 _GZIP_START = b"\x1f\x8b"
@@ -50,8 +51,23 @@ class RowCutter:
         self._start = b""
         self._decoder: io.IncrementalNewlineDecoder | None = None
         self._cutter: _Lines | _Values | None = None
+        self._held: list[Rows] | None = []
 
     def feed(self, chunk: bytes, *, last: bool = False) -> Iterator[Rows]:
+        """The first row is held back until a second comes, since a lone one may be a whole table."""
+        for rows in self._rows(chunk, last):
+            if self._held is None:
+                yield rows
+            elif rows.fault or any(map(str.strip, rows.texts)):
+                self._held.append(rows)
+                if rows.fault or _filled(self._held)[1:]:
+                    held, self._held = self._held, None
+                    yield from held
+        if last and self._held:
+            table = rows_of_table(*_filled(self._held))
+            yield from [Rows("row", 1, table)] if table else self._held
+
+    def _rows(self, chunk: bytes, last: bool) -> Iterator[Rows]:
         for block in self._unpacker.blocks(chunk, last):
             yield from self._cut(block, last=False)
         if last:
@@ -72,6 +88,10 @@ class RowCutter:
         text = self._decoder.decode(block, last)
         self._cutter = self._cutter or _cutter_for(text.lstrip())
         yield from self._cutter.cut(text, last)
+
+
+def _filled(found: list[Rows]) -> list[str]:
+    return [text for rows in found for text in rows.texts if text.strip()]
 
 
 class _Unpacker:
@@ -106,9 +126,6 @@ def _cutter_for(start: str) -> "_Lines | _Values":
     return _Values(in_array=False) if _INDENTED_OBJECT.match(start) else _Lines()
 
 
-_TOO_LONG = f"is longer than the limit of {MAX_ROW_CHARACTERS / 1e6:g} MB"
-
-
 class _Lines:
     def __init__(self) -> None:
         self._number = 1
@@ -122,8 +139,9 @@ class _Lines:
             lines = lines[1:] or [""]
         lines[0] = self._rest + lines[0]
         self._rest = "" if last else lines.pop()
-        self._is_skipping |= (too_long := len(self._rest) > MAX_ROW_CHARACTERS)
-        yield Rows("line", self._number, lines, _TOO_LONG if too_long else "")
+        # A character takes at least a byte. Whole rows are measured exactly when they are read.
+        self._is_skipping |= (too_long := len(self._rest) > MAX_ROW_BYTES)
+        yield Rows("line", self._number, lines, TOO_LONG if too_long else "")
         self._number += len(lines) + too_long
         self._rest = "" if too_long else self._rest
 
@@ -157,8 +175,8 @@ class _Values:
             at = end
         self._rest = text[at:]
         fault = ""
-        if len(self._rest) > MAX_ROW_CHARACTERS:
-            fault = f"is not valid JSON or {_TOO_LONG}, so nothing after it was read"
+        if len(self._rest) > MAX_ROW_BYTES:
+            fault = f"is not valid JSON or {TOO_LONG}, so nothing after it was read"
         elif last and (self._rest or self._is_open):
             fault = "is cut off or not valid JSON, so nothing after it was read"
         self._is_broken = bool(fault)

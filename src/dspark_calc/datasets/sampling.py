@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dspark_calc.core.errors import InputError, quoted
-from dspark_calc.datasets.layouts import BadRow, UnknownLayout, read_conversation
+from dspark_calc.datasets.layouts import UnknownLayout, read_conversation
+from dspark_calc.datasets.messages import BadRow
 from dspark_calc.datasets.rows import Rows
 
 SAMPLE_CHARACTERS = 12_000_000
@@ -146,14 +147,16 @@ class Scan:
             raise self._nothing_to_read()
 
     def _nothing_to_read(self) -> InputError:
-        if not self.bad_rows:
-            return InputError("The file has no rows.")
         if self._unknown_layout:
             return InputError(f"No conversation was found: {self._unknown_layout}.")
-        return InputError(
-            f"No conversation was found: {self.first_bad_row}. "
-            "A data set is JSONL, a JSON array or Parquet, with prompts and their answers."
-        )
+        return nothing_to_read(self.first_bad_row)
+
+
+def nothing_to_read(first_bad_row: str) -> InputError:
+    if not first_bad_row:
+        return InputError("The file has no rows.")
+    kinds = "A data set is JSONL, JSON or Parquet, with a conversation in each row."
+    return InputError(f"No conversation was found: {first_bad_row}. {kinds}")
 
 
 def _scaled_ranks(group: SizeGroup) -> Iterable[tuple[float, int]]:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
@@ -29,6 +30,7 @@ class Sample(NamedTuple):
     """Where each one starts and ends."""
     decoded_tokens: int
     lookup_steps: int
+    language: str
 
     def answer_tokens(self, cut_off: int = MAX_TOKENS) -> int:
         return sum(min(end, cut_off) - start for start, end in self.answers if start < cut_off)
@@ -78,6 +80,8 @@ class DataSetSummary:
     prompt_tokens: float
     """The mean for one request. Each answer in a conversation is a request, and all before it is its prompt."""
     answer_tokens: float
+    language: str
+    """That of most of the answers' tokens: english, chinese or other."""
     lookup_draft_tokens: int
     measured_samples: int
     mean_tokens_margin: float
@@ -104,10 +108,15 @@ def summarize(
     prompt_tokens = total(lambda sample: sum(start for start, _ in sample.answers)) / requests
     steps = total(lambda sample: sample.lookup_steps)
     lookup_length = total(lambda sample: sample.decoded_tokens) / steps if steps else 1.0
+    languages: Counter[str] = Counter()
+    for sample in samples:
+        languages[sample.language] += round(sample.rows * sample.answer_tokens())
+    language = max(languages, key=languages.__getitem__)
     traffic = {
         "serving.prompt_tokens": min(round(prompt_tokens), MAX_TOKENS),
         "serving.answer_tokens": min(max(round(answered / requests), 1), MAX_TOKENS),
         "serving.lookup_length": round(lookup_length, 3),
+        "serving.language": language,
         "decide.samples_available": round(rows),
     }
 
@@ -137,6 +146,7 @@ def summarize(
         changes=whole.changes,
         prompt_tokens=prompt_tokens,
         answer_tokens=answered / requests,
+        language=language,
         lookup_draft_tokens=LOOKUP_DRAFT_TOKENS,
         measured_samples=len(samples),
         mean_tokens_margin=_STANDARD_ERRORS * math.sqrt(_variance_of_total(samples)) / rows,

@@ -1,7 +1,9 @@
 """A data set from files, with a tokenizer from a folder or a hub, for the library and the command."""
 
 import json
+import random
 import sys
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -16,13 +18,16 @@ from dspark_calc.datasets.chat import (
     SIZE_LIMITS,
     TOKENIZER_FILE,
     ChatFormat,
+    Prompt,
     chat_format,
     check_sizes,
+    prompt_of,
 )
-from dspark_calc.datasets.layouts import columns_to_read
+from dspark_calc.datasets.layouts import columns_to_read, read_conversation
 from dspark_calc.datasets.measuring import measure
+from dspark_calc.datasets.messages import BadRow
 from dspark_calc.datasets.rows import BLOCK_BYTES, PARQUET_START, RowCutter, Rows
-from dspark_calc.datasets.sampling import Scan
+from dspark_calc.datasets.sampling import Scan, nothing_to_read
 from dspark_calc.datasets.summary import DataSetSummary
 from dspark_calc.hubs.addresses import read_address
 from dspark_calc.hubs.clients import open_repository
@@ -33,7 +38,8 @@ Progress = Callable[[str, float], None]
 """Told what is being done, and the share of it that is done. It cancels the reading by raising."""
 _INSTEAD = "You can also give a folder that holds its tokenizer.json, or leave the tokenizer out for an estimate."
 _PARQUET_BATCH_BYTES = 8_000_000
-_PARQUET_BATCH_ROWS = 1024
+_PARQUET_BATCH_ROWS = 128
+_TEXTS_AT_ONCE = 64
 
 
 def read_data_set(
@@ -63,6 +69,32 @@ def read_data_set(
             batch = measuring.send(_encode(encoder, batch.texts) if encoder else [])
     except StopIteration as done:
         return cast(DataSetSummary, done.value)
+
+
+def read_prompts(files: Location | Sequence[Location], count: int) -> list[Prompt]:
+    """Up to `count` different prompts from across a data set, which needs no answers, in a seeded random order.
+
+    Each is a conversation up to its last user turn, with only a role and text in each message. Raises InputError.
+    """
+    draw = random.Random(0).random
+    ranks: dict[str, float] = {}
+    bar, first_bad_row = 1.0, ""
+    for location in [files] if isinstance(files, str | Path) else files:
+        for rows, _ in _rows_of(location):
+            for number, text in enumerate(rows.texts, rows.first_number):
+                if not text.strip() or (rank := draw()) >= bar:
+                    continue
+                try:
+                    ranks.setdefault(json.dumps(prompt_of(read_conversation(text, needs_answer=False))), rank)
+                except BadRow as fault:
+                    first_bad_row = first_bad_row or f"{rows.unit} {number:,} {fault}"
+                if len(ranks) > count:
+                    bar = ranks.pop(max(ranks, key=ranks.__getitem__))
+            if rows.fault:
+                first_bad_row = first_bad_row or f"{rows.unit} {rows.first_number + len(rows.texts):,} {rows.fault}"
+    if count and not ranks:
+        raise nothing_to_read(first_bad_row)
+    return [json.loads(prompt) for prompt in sorted(ranks, key=ranks.__getitem__)]
 
 
 def _rows_of(location: Location) -> Iterator[tuple[Rows, float]]:
@@ -105,7 +137,12 @@ def _parquet_rows(path: Path) -> Iterator[tuple[Rows, float]]:
 
 
 def _cell_text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if not isinstance(value, bytes):
+        return str(value)
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return "data:;base64,"  # Media, which counts as nothing.
 
 
 def _open_tokenizer(location: Location, hub: str) -> tuple[Any, ChatFormat | None]:
@@ -132,9 +169,11 @@ def _whole_encoding(tokenizer: Any) -> Any:
     return tokenizer.encode_batch_fast
 
 
-def _encode(encoder: Any, texts: list[str]) -> list[list[int]]:
+def _encode(encoder: Any, texts: list[str]) -> list[Sequence[int]]:
+    """A few at a time, and packed, since the library's own results take a hundred bytes for each token."""
+    batches = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
     try:
-        return [encoding.ids for encoding in encoder(texts, add_special_tokens=False)]
+        return [array("I", found.ids) for batch in batches for found in encoder(batch, add_special_tokens=False)]
     except Exception as error:
         raise InputError(f"The tokenizer failed on this text: {quoted(error)}.") from None
 

@@ -106,8 +106,10 @@ def _method_lines(summary: DataSetSummary) -> list[str]:
         "the whole data set, and its largest rows."
     )
     tokenizer = f"Tokens are those of {summary.tokenizer}." if summary.tokenizer else "Tokens are estimated."
+    language = "neither English nor Chinese" if summary.language == "other" else summary.language.title()
     return [
         f"Read from {' and '.join(f'“{column}”' for column in summary.columns)}. {tokenizer}",
+        f"Most of the answers are in {language}.",
         measured,
         f"n-gram lookup was replayed on the answers as vLLM runs it, matching {LOOKUP_MATCH_TOKENS} tokens and "
         f"drafting {summary.lookup_draft_tokens}. A step without a match counts as 1. It holds for your traffic as "
