@@ -138,9 +138,9 @@ class _Handler(BaseHTTPRequestHandler):
         return f"/{path}", {name: values[0] for name, values in parse_qs(url.query).items()}
 
     def search(self, query):
-        words = query.get("search", "").lower()
-        models = self.server.hub.models.items()
-        return [{"id": name} for name, model in models if words in name.lower() and self.seen.hub in model.hubs]
+        words = query.get("search", "").lower().split()
+        names = [name for name, model in self.server.hub.models.items() if self.seen.hub in model.hubs]
+        return [{"id": name} for name in names if all(word in name.lower() for word in words)]
 
     def open_model(self, model_id):
         """The model, or None once a failure has been sent."""

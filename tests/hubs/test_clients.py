@@ -8,7 +8,7 @@ from native_hub import clients_on_mock_hub
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.hubs.addresses import read_address
-from dspark_calc.hubs.clients import fetch_config, open_repository
+from dspark_calc.hubs.clients import fetch_config, open_repository, search_drafters
 from dspark_calc.hubs.failures import Failure, HubError
 
 CONFIG = b'{"hidden_size": 64}'
@@ -77,6 +77,19 @@ def test_a_missing_model_is_told_from_a_missing_config(hub, name):
 def test_a_rate_limit_is_named(hub, name):
     hub.add("acme/busy", {"config.json": CONFIG}, status=429)
     assert failure("acme/busy", name) == Failure.RATE_LIMITED
+
+
+@both_hubs
+def test_a_search_brings_the_configs_of_this_models_drafters(hub, name):
+    own = ["a/Qwen3-4B-speculator.dspark", "b/dflash_qwen3_4b_block7", "c/EAGLE-3-Qwen3-4B-Instruct"]
+    for model in [*own, "Qwen/Qwen3-4B", "a/Qwen3-4B-Coder", "a/Qwen3-14B-DFlash", "a/Qwen3.5-4B-DFlash"]:
+        hub.add(model, {"config.json": CONFIG})
+    hub.add("a/Qwen3-4B-DFlash-GGUF", {"model.gguf": b"GGUF"})
+    hub.add("gated/Qwen3-4B-DFlash", {"config.json": CONFIG}, token="secret")
+    assert search_drafters("Qwen/Qwen3-4B-AWQ", name) == dict.fromkeys(own, CONFIG)
+    hub.add("busy/Qwen3-4B-DFlash", {"config.json": CONFIG}, status=429)
+    with pytest.raises(HubError, match="rate limit"):
+        search_drafters("Qwen/Qwen3-4B", name)
 
 
 def test_offline_mode_is_respected(hub, monkeypatch):

@@ -12,7 +12,8 @@ NO_FILE = b'{"Code":10010202001,"Message":"no","Success":false}'
     [
         (("huggingface", 206), None),
         (("huggingface", 401, "GatedRepo"), Failure.GATED),
-        (("huggingface", 403), Failure.GATED),
+        (("huggingface", 403), Failure.FORBIDDEN),
+        (("huggingface", 403, "", b"Access to this resource is disabled."), Failure.DISABLED),
         (("huggingface", 401), Failure.NO_MODEL),
         (("huggingface", 401, "", b'{"error":"Invalid credentials in Authorization header"}'), Failure.BAD_TOKEN),
         (("huggingface", 404, "RevisionNotFound"), Failure.NO_REVISION),

@@ -1,7 +1,11 @@
-"""Where the page's templates and web files are."""
+"""The package's version, and where its other files are."""
 
 from pathlib import Path
 from typing import Literal
+
+VERSION = "0.2.0"
+WHEEL_NAME = f"dspark_calc-{VERSION}-py3-none-any.whl"
+"""The built site carries this beside its index.html."""
 
 
 def asset_folder(name: Literal["templates", "web"]) -> Path:

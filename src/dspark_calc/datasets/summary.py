@@ -106,6 +106,7 @@ def summarize(
     longest = max(sample.tokens for sample in samples)
     requests = total(lambda sample: len(sample.answers)) or 1
     prompt_tokens = total(lambda sample: sum(start for start, _ in sample.answers)) / requests
+    longest_request = max((end for sample in samples for _, end in sample.answers), default=longest)
     steps = total(lambda sample: sample.lookup_steps)
     lookup_length = total(lambda sample: sample.decoded_tokens) / steps if steps else 1.0
     languages: Counter[str] = Counter()
@@ -115,6 +116,7 @@ def summarize(
     traffic = {
         "serving.prompt_tokens": min(round(prompt_tokens), MAX_TOKENS),
         "serving.answer_tokens": min(max(round(answered / requests), 1), MAX_TOKENS),
+        "serving.longest_request_tokens": min(max(longest_request, 1), MAX_TOKENS),
         "serving.lookup_length": round(lookup_length, 3),
         "serving.language": language,
         "decide.samples_available": round(rows),

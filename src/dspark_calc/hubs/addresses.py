@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from urllib.parse import parse_qs, quote, quote_plus, unquote
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.core.places import Place
 
 MAX_CHARACTERS = 500
+MAX_REPLY_BYTES = 16_000_000
 SUGGESTIONS = 10
 TIMEOUT_SECONDS = 20
 """The longest silence from a hub. A large file may take longer, as long as bytes keep coming."""
@@ -121,11 +123,24 @@ class ModelAddress:
         return f"{_base(self.hub, endpoints)}/api/models/{self.id}{revision}"
 
 
-def search_url(hub: str, query: str, endpoints: Endpoints) -> str:
+def search_url(hub: str, query: str, endpoints: Endpoints, most: int = SUGGESTIONS) -> str:
     words = quote(query.strip()[:100].encode(errors="replace"), safe="")
     if hub == "huggingface":
-        return f"{_base(hub, endpoints)}/api/models?search={words}&limit={SUGGESTIONS}&sort=downloads"
-    return f"{_base(hub, endpoints)}/openapi/v1/models?search={words}&page_size={SUGGESTIONS}"
+        return f"{_base(hub, endpoints)}/api/models?search={words}&limit={most}&sort=downloads"
+    return f"{_base(hub, endpoints)}/openapi/v1/models?search={words}&page_size={most}"
+
+
+def search_ids(reply: bytes) -> list[str]:
+    """The models in a reply to `search_url`, in its order. A reply in any other form has none."""
+    try:
+        found = read_json_object(b'{"reply":%b}' % reply, "The reply", MAX_REPLY_BYTES)["reply"]
+    except InputError:
+        return []
+    match found:
+        case list(models) | {"data": {"models": list(models)}}:
+            names = (model.get("id") for model in models if isinstance(model, dict))
+            return [name for name in names if isinstance(name, str) and is_model_id(name)]
+    return []
 
 
 def _base(hub: str, endpoints: Endpoints) -> str:

@@ -14,9 +14,12 @@ from typing import Any
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.places import CONFIG
 from dspark_calc.hubs.addresses import HUBS, TIMEOUT_SECONDS, ModelAddress, read_address
+from dspark_calc.hubs.drafters import RESULTS_PER_QUERY, drafter_queries, named_drafters
 from dspark_calc.hubs.failures import FAILURE_BODY_BYTES, Failure, HubError, failure_of
 
 PASTE_INSTEAD = "You can also give its config.json with --config FILE, or paste it after --config -."
+_NAME_INSTEAD = "You can also name a drafter with --checkpoint."
+_OF_ONE_MODEL = (Failure.GATED, Failure.FORBIDDEN, Failure.DISABLED, Failure.NO_MODEL, Failure.NO_FILE)
 _CHUNK_BYTES = 2**16
 _Reply = tuple[int, Iterable[bytes]]
 
@@ -25,6 +28,21 @@ def fetch_config(model: str, hub: str = "huggingface") -> tuple[str, bytes]:
     """The model's id and the bytes of its config.json. `model` is an id or an address. Raises InputError."""
     address = read_address(model, hub)
     return address.id, open_repository(address, PASTE_INSTEAD).read_file(CONFIG)
+
+
+def search_drafters(model: str, hub: str = "huggingface") -> dict[str, bytes]:
+    """The config.json of each repository whose name says that it drafts for this model. Raises InputError."""
+    address = read_address(model, hub)
+    client = open_repository(address, _NAME_INSTEAD)
+    configs = {}
+    for name in named_drafters(address.id, [client.search(query) for query in drafter_queries(address.id)]):
+        try:
+            configs[name] = open_repository(ModelAddress(address.hub, name), _NAME_INSTEAD).read_file(CONFIG)
+        except HubError as error:
+            # One that is gated, gone or without a config is no option. A hub that fails is not "none found".
+            if error.failure not in _OF_ONE_MODEL:
+                raise
+    return configs
 
 
 def open_repository(address: ModelAddress, instead: str) -> "Repository":
@@ -71,6 +89,11 @@ class Repository(ABC):
         with self._explained(""):
             return self._list_files()
 
+    def search(self, query: str) -> list[str]:
+        """The ids of this hub's models whose names hold the words."""
+        with self._explained(""):
+            return self._search(query)
+
     @contextmanager
     def _explained(self, name: str) -> Iterator[None]:
         try:
@@ -94,6 +117,9 @@ class Repository(ABC):
 
     @abstractmethod
     def _list_files(self) -> list[str]: ...
+
+    @abstractmethod
+    def _search(self, query: str) -> list[str]: ...
 
     @abstractmethod
     def _failure_of(self, error: BaseException) -> Failure | None: ...
@@ -128,6 +154,11 @@ class _HuggingFace(Repository):
 
         info = model_info(self.address.id, revision=self.address.revision, timeout=TIMEOUT_SECONDS)
         return [file.rfilename for file in info.siblings or ()]
+
+    def _search(self, query: str) -> list[str]:
+        from huggingface_hub import list_models
+
+        return [model.id for model in list_models(search=query, sort="downloads", limit=RESULTS_PER_QUERY)]
 
     def _failure_of(self, error: BaseException) -> Failure | None:
         import httpx2
@@ -181,6 +212,9 @@ class _ModelScope(Repository):
     def _list_files(self) -> list[str]:
         files = self.api.list_repo_files(self.address.id, "model", revision=self.address.revision_or_default)
         return [file.path for file in files]
+
+    def _search(self, query: str) -> list[str]:
+        return [model.id for model in self.api.list_repos("model", search=query, page_size=RESULTS_PER_QUERY).items]
 
     def _failure_of(self, error: BaseException) -> Failure | None:
         import requests

@@ -16,7 +16,9 @@ _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|meta|scrip
 
 class Failure(StrEnum):
     GATED = "gated"
+    DISABLED = "disabled"
     BAD_TOKEN = "bad_token"
+    FORBIDDEN = "forbidden"
     NO_MODEL = "no_model"
     NO_REVISION = "no_revision"
     NO_FILE = "no_file"
@@ -30,6 +32,8 @@ class Failure(StrEnum):
 
 _WORDING = {
     Failure.GATED: "{id} is gated or private. Ask for access on its {hub} page, then {sign_in}.",
+    Failure.FORBIDDEN: "{hub} refuses access to {id}. Check that your token has the permission to read it.",
+    Failure.DISABLED: "{hub} has disabled {id}, so nobody can read it.",
     Failure.BAD_TOKEN: "{hub} does not accept the token. Check it, or remove it for a public model.",
     Failure.NO_MODEL: "{hub} has no model named {id}. Check the spelling; if it is private or gated, {sign_in}.",
     Failure.NO_REVISION: "{id} has no revision {revision} on {hub}. Check the branch, tag or commit.",
@@ -55,6 +59,7 @@ _BY_HUGGINGFACE_CODE = {
 # A page can read that header only where the hub, and any mirror or proxy before it, exposes it. The body says the same.
 _BY_HUGGINGFACE_WORDS = {
     rb"invalid credentials": Failure.BAD_TOKEN,
+    rb"access to this resource is disabled": Failure.DISABLED,
     rb"is restricted|gated repo": Failure.GATED,
     rb"repository not found": Failure.NO_MODEL,
     rb"revision not found|invalid rev id": Failure.NO_REVISION,
@@ -112,7 +117,7 @@ def _huggingface_failure(status: int, error_code: str, body: bytes) -> Failure |
         if status < 500 and re.search(words, body[:FAILURE_BODY_BYTES], re.IGNORECASE):
             return failure
     # To a stranger it answers 401 for private and for missing models alike.
-    return {401: Failure.NO_MODEL, 403: Failure.GATED, 404: Failure.NO_FILE}.get(status, Failure.HUB_FAULT)
+    return {401: Failure.NO_MODEL, 403: Failure.FORBIDDEN, 404: Failure.NO_FILE}.get(status, Failure.HUB_FAULT)
 
 
 def _modelscope_failure(status: int, body: bytes) -> Failure | None:

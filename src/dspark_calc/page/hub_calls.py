@@ -1,23 +1,24 @@
 """The page's side of the hubs. Python says what to fetch and what the reply means; web/hub.js moves the bytes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.core.places import CONFIG, Need
 from dspark_calc.hubs.addresses import (
+    MAX_REPLY_BYTES,
     SUGGESTIONS,
     TIMEOUT_SECONDS,
     Endpoints,
     ModelAddress,
-    is_model_id,
     read_address,
+    search_ids,
     search_url,
 )
+from dspark_calc.hubs.drafters import drafter_ids, drafter_search_urls
 from dspark_calc.hubs.failures import FAILURE_BODY_BYTES, Failure, HubError, failure_of
 
-MAX_REPLY_BYTES = 16_000_000
 MODELSCOPE_MOST_LISTED = 3000
 """Its listing stops here, with no sign of it and no further pages."""
 _PASTE_INSTEAD = "You can also paste its config.json."
@@ -97,8 +98,15 @@ def search_request(query: str, hub: str, endpoints: Endpoints) -> dict[str, obje
 
 
 def search_reply(hub: str, data: bytes = b"") -> list[str]:
-    models = _dig(b'{"models":%b}' % data, "models") if hub == "huggingface" else _dig(data, "data", "models")
-    return [name for name in _texts(models, "id") if is_model_id(name)][:SUGGESTIONS]
+    return search_ids(data)[:SUGGESTIONS]
+
+
+def drafters_requests(model: str, hub: str, endpoints: Endpoints) -> list[Request]:
+    return [request(hub, url) for url in drafter_search_urls(hub, model, endpoints)]
+
+
+def drafters_reply(model: str, replies: Sequence[str]) -> list[str]:
+    return drafter_ids(model, [reply.encode(errors="replace") for reply in replies])
 
 
 def listing_of(hub: str, data: bytes) -> tuple[list[str], bool]:
@@ -124,7 +132,7 @@ def _texts(rows: object, key: str) -> list[str]:
     return [value for value in values if isinstance(value, str)]
 
 
+_SEARCHES = (search_request, search_reply, drafters_requests, drafters_reply)
 CALLS: dict[str, Callable[..., object]] = {
-    call.__name__: call
-    for call in (locate, file_request, file_reply, total_request, total_reply, search_request, search_reply)
+    call.__name__: call for call in (locate, file_request, file_reply, total_request, total_reply, *_SEARCHES)
 }

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Mapping
 
-from dspark_calc.core.assets import asset_folder
+from dspark_calc.core.assets import WHEEL_NAME, asset_folder
 from dspark_calc.page.document import render_accuracy, render_page
 from dspark_calc.site.cache import digest
 from dspark_calc.site.components import libraries
 from dspark_calc.site.head import head_markup
 from dspark_calc.site.licenses import licenses_text
 from dspark_calc.site.runtime import runtime_files
+from dspark_calc.site.wheel import own_wheel
 
 SERVICE_WORKER = "service-worker.js"
 NOT_PAGE_MODULES = ("worker", "early.js", "data/")
@@ -25,7 +26,8 @@ def release_files(hub_endpoints: Mapping[str, str]) -> dict[str, bytes]:
     assets["accuracy.json"] = json.dumps(render_accuracy()).encode()
     assets |= {f"vendor/{path.name}": path.read_bytes() for path in sorted(libraries().iterdir())}
     assets |= {f"python/{name}": content for name, content in runtime_files().items()}
-    return name_release(page, service_worker, assets)
+    # The wheel comes after the service worker's list, so that no visitor downloads it unasked.
+    return name_release(page, service_worker, assets) | {WHEEL_NAME: own_wheel()}
 
 
 def name_release(page: str, service_worker: bytes, assets: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from dspark_calc.catalog.targets import PRESETS, is_preset
+from dspark_calc.catalog.targets import PRESETS, is_preset, preset_named
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.jsontext import decoded, read_json_object
 from dspark_calc.core.places import other_kind
@@ -60,17 +60,18 @@ def target_of(inputs: TargetInputs) -> Target:
         config_json = json.dumps(inputs.config)
     except (TypeError, ValueError, RecursionError):
         raise InputError("The config must hold only what JSON can.", FIELD) from None
-    return _target_of(config_json, inputs.name, inputs.weight_bits)
+    shape_of = inputs.shape_of if inputs.relation == "same" else ""
+    return _target_of(config_json, inputs.name, inputs.weight_bits, shape_of)
 
 
 @lru_cache(maxsize=64)
-def _target_of(config_json: str, name: str, weight_bits: float | None) -> Target:
+def _target_of(config_json: str, name: str, weight_bits: float | None, shape_of: str) -> Target:
     config = read_document(config_json)
     if is_preset(name, config):
         config = PRESETS[name]
     target = replace(build_target(config), name=name)
-    if is_built_in(config):
-        target = _with_doubt_of_size(target)
+    if doubt := _doubt_of_shape(target, config, shape_of):
+        target = replace(target, exact=False, assumptions=(*target.assumptions, doubt))
     if weight_bits is None:
         return _with_doubt_of_name(target)
     format = Format(f"{weight_bits:g}-bit", weight_bits)
@@ -93,13 +94,19 @@ def _with_doubt_of_name(target: Target) -> Target:
     return replace(target, assumptions=(*target.assumptions, doubt))
 
 
-def _with_doubt_of_size(target: Target) -> Target:
-    """A name alone does not change the shape, which is then still another model's."""
-    named = _SIZE_IN_NAME.search(target.name)
-    if not named or 1 / _SAME_SIZE < 1e9 * float(named[1]) / target.params < _SAME_SIZE:
-        return target
-    doubt = (
-        f"Its name says {named[0]}, but the shape is still that of a preset with {target.params / 1e9:.3g}B "
-        "parameters. Give the model's own config."
-    )
-    return replace(target, exact=False, assumptions=(*target.assumptions, doubt))
+def _doubt_of_shape(target: Target, config: dict[str, Any], shape_of: str) -> str:
+    """Why the name may be one model's and the shape another's."""
+    preset, size = preset_named(target.name), _SIZE_IN_NAME.search(target.name)
+    if preset and not is_preset(preset, config) and build_target(PRESETS[preset]).params != target.params:
+        return f"This shape is not that of {preset}. Give it its own name, or choose that preset."
+    if size and is_built_in(config) and not 1 / _SAME_SIZE < 1e9 * float(size[1]) / target.params < _SAME_SIZE:
+        return (
+            f"Its name says {size[0]}, but the shape is still that of a preset with {target.params / 1e9:.3g}B "
+            "parameters. Give the model's own config."
+        )
+    if "/" in shape_of and shape_of.rpartition("/")[2].casefold() not in target.name.casefold():
+        return (
+            f"Only the name was changed, so the shape is still that of {shape_of}. "
+            "Give the model's own config, or say that it is a fine-tune of that one."
+        )
+    return ""
