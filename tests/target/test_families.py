@@ -187,3 +187,25 @@ def test_a_default_that_sizes_the_model_is_named():
     )
     assert gemma.exact
     assert "vocab_size = 262208" in gemma.assumptions[0]
+
+
+@pytest.mark.parametrize(
+    ("scaling", "limit"),
+    [
+        (None, 40_960),
+        ({"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32_768}, 131_072),
+        ({"type": "linear", "factor": 2}, 81_920),
+        ({"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 8192}, 40_960),
+    ],
+)
+def test_the_context_limit_follows_the_rope_scaling_and_survives_a_link(scaling, limit):
+    inputs = read_config(json.dumps(PRESETS["Qwen/Qwen3-8B"] | {"rope_scaling": scaling}))
+    assert target(inputs.config).max_context_tokens == limit
+
+
+def test_a_preset_from_the_first_release_gains_its_limits():
+    name = "deepseek-ai/DeepSeek-V4-Pro-DSpark"
+    old = {key: value for key, value in PRESETS[name].items() if key not in ("max_position_embeddings", "index_topk")}
+    found = target_of(TargetInputs(name=name, config=old))
+    assert (found.max_context_tokens, {cache.picked_tokens for cache in found.caches}) == (1_048_576, {0, 4 * 1024})
+    assert target(old).max_context_tokens == 0

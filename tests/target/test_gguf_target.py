@@ -1,5 +1,7 @@
 """A GGUF gives the target that its model's config gives, by a path that shares none of the family's layout."""
 
+import json
+
 import pytest
 from fake_gguf import (
     QWEN3_4B,
@@ -112,6 +114,35 @@ HUB = "https://huggingface.co/"
 def test_the_base_is_the_source_only_where_the_names_agree(tmp_path, file, name, card_base, relation, base):
     inputs = scenario_of(qwen3_4b(tmp_path / file, {"general.name": name, "general.base_model.0.repo_url": card_base}))
     assert (inputs.target.relation, inputs.target.base) == (relation, base)
+
+
+@pytest.mark.parametrize(
+    ("finetune", "relation"), [("support-bot", "fine_tune"), ("Instruct", "quantized"), ("BF16-GGUF", "quantized")]
+)
+def test_a_fine_tune_that_keeps_its_bases_name_is_one(tmp_path, finetune, relation):
+    target = scenario_of(
+        qwen3_4b(tmp_path / "x.gguf", {"general.name": "Qwen3 4B", "general.finetune": finetune})
+    ).target
+    assert (target.relation, target.base) == (relation, "Qwen/Qwen3-4B")
+
+
+def test_a_target_is_served_from_where_its_weights_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = qwen3_4b(tmp_path / "x.gguf")
+    assert scenario_of("x.gguf").target.path == scenario_of(".").target.path == str(path)
+    (tmp_path / "config.json").write_text(json.dumps(Scenario().target.config))
+    assert scenario_of("config.json").target.path == ""
+    (tmp_path / "model.safetensors").touch()
+    assert scenario_of("config.json").target.path == scenario_of(".").target.path == str(tmp_path)
+
+
+@pytest.mark.parametrize(("algorithm", "format"), [("NVFP4", "nvfp4"), ("FP8", "fp8"), (None, "bf16")])
+def test_a_format_beside_the_config_is_read(tmp_path, algorithm, format):
+    quantization = {"quant_algo": algorithm, "kv_cache_quant_algo": "FP8", "exclude_modules": ["lm_head"]}
+    (tmp_path / "hf_quant_config.json").write_text(json.dumps({"producer": {}, "quantization": quantization}))
+    (tmp_path / "config.json").write_text(json.dumps(Scenario().target.config))
+    for given in tmp_path, tmp_path / "config.json":
+        assert target_of(scenario_of(given).target).weight_format == format
 
 
 def test_a_drafters_gguf_gives_its_recipe(tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.generators import Finished, advance
 
 CONFIG = "config.json"
 LFS_POINTER = "is a Git LFS pointer, not the file itself. Run “git lfs pull”, or give the model's id instead."
@@ -49,13 +50,9 @@ Reading = Generator[Sequence[Need] | None, Any, Outcome]
 def inside(folder: str, reading: Reading[Outcome]) -> Reading[Outcome]:
     """The same reading, of the files under a folder whose name is empty or ends in a slash."""
     contents = None
-    while True:
-        try:
-            needs = reading.send(contents)
-        except StopIteration as done:
-            outcome: Outcome = done.value
-            return outcome
+    while not isinstance(needs := advance(reading, contents), Finished):
         contents = yield needs and [need._replace(file=folder + need.file) for need in needs]
+    return needs.value
 
 
 def file_error(file_name: str, cause: str) -> InputError:

@@ -15,6 +15,8 @@ _QUANTIZATION = re.compile(
     r"[-._ ](?:ud-|i1-)?(?:[it]?q\d|b?fp?(?:16|32)|(?:mx|nv)fp4|gguf|\d{5}-of-).*", re.IGNORECASE
 )
 _STAGE = re.compile(r"[-_ ](?:base|pt|instruct|it|chat)$", re.IGNORECASE)
+_NO_TUNING = re.compile(r"base|pt|instruct|it|chat|hf|qat|unquantized|mtp|[0-9a-f]{40}")
+"""The last is the name of a folder in the hub's cache."""
 
 
 class Lineage(NamedTuple):
@@ -24,6 +26,14 @@ class Lineage(NamedTuple):
 
 
 def lineage_of(model: GgufModel, known_ids: Iterable[str]) -> Lineage:
+    """general.finetune shows a fine-tune that keeps its base's name. Converters also fill it from that name itself."""
+    lineage = _by_names(model, known_ids)
+    words = re.split(r"[-_ ]", _QUANTIZATION.sub("", f"-{model.text('general.finetune')}").casefold())
+    is_tuned = any(word not in _letters(lineage.base) and not _NO_TUNING.fullmatch(word) for word in words)
+    return lineage._replace(is_fine_tune=True) if lineage.base and is_tuned else lineage
+
+
+def _by_names(model: GgufModel, known_ids: Iterable[str]) -> Lineage:
     """A converter copies general.base_model from the model's card, where it names the model's parent, and a
     quantizer often writes the model itself there. So it is the file's source only where the names agree.
     """

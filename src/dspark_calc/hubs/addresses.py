@@ -85,8 +85,9 @@ class ModelAddress:
         return self.path.removesuffix(self.file_name) if self.file_name or not self.path else f"{self.path}/"
 
     @property
-    def names_gguf(self) -> bool:
-        return bool(self.quantization) or "gguf" in f"{self.id}/{self.path}".lower()
+    def names_format(self) -> bool:
+        """Then its config.json may be missing, or leave the format to another file."""
+        return bool(self.quantization or re.search("gguf|fp[48]|modelopt", f"{self.id}/{self.path}".lower()))
 
     def place(self, paths: Sequence[str]) -> Place:
         """`paths` lists the repository. A link to any file but weights or their index stands for its whole folder."""

@@ -4,6 +4,7 @@ import json
 
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.core.places import CONFIG, Need, Place, Reading, file_error, printable
 from dspark_calc.core.results import Changes
 from dspark_calc.drafter import config_changes
@@ -14,9 +15,10 @@ from dspark_calc.gguf.lineage import lineage_of
 from dspark_calc.gguf.model import GgufModel, read_gguf
 from dspark_calc.ledger.folders import GGUF, SAFETENSORS, choose_gguf, gguf_models, opened
 from dspark_calc.target import MAX_CONFIG_BYTES, target_of
-from dspark_calc.target.reading import target_inputs
+from dspark_calc.target.reading import read_document, target_inputs
 
 LONGEST_NAME = 200
+MODELOPT_CONFIG = "hf_quant_config.json"
 
 
 def read_target(place: Place) -> Reading[Changes]:
@@ -39,8 +41,26 @@ def _read(place: Place) -> Reading[Changes]:
     (content,) = yield [Need(file, MAX_CONFIG_BYTES, whole=True)]
     if content is None:
         raise InputError(f"{quoted(place.name)} has no {CONFIG} and no GGUF file. For an adapter, give its base model.")
+    if file == CONFIG and MODELOPT_CONFIG in place.files:
+        (beside,) = yield [Need(MODELOPT_CONFIG, MAX_CONFIG_BYTES, whole=True)]
+        content = _with_quantization(content, beside) if beside else content
     name = place.name.partition("@")[0] if place.hub else place.name.removesuffix(".json").replace("__", "/")
     return config_changes(content, "" if name == "config" else printable(name))
+
+
+def _with_quantization(config: bytes, modelopt_config: bytes) -> bytes:
+    """NVIDIA's checkpoints often state their format only in a file of its own."""
+    document = read_document(config)
+    stated = read_json_object(modelopt_config, MODELOPT_CONFIG, MAX_CONFIG_BYTES)
+    quantization = stated.get("quantization", stated)
+    if not isinstance(quantization, dict) or "quant_algo" not in quantization:
+        raise file_error(
+            MODELOPT_CONFIG, "has no “quant_algo” under “quantization”, so the weights' format is unknown."
+        )
+    # Without an algorithm, only the KV cache is quantized.
+    if document.get("quantization_config") or not quantization["quant_algo"]:
+        return config
+    return json.dumps(document | {"quantization_config": quantization | {"quant_method": "modelopt"}}).encode()
 
 
 def gguf_changes(model: GgufModel, name: str) -> Changes:

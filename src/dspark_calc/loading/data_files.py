@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.generators import Finished, advance
 from dspark_calc.core.jsontext import decoded
 from dspark_calc.datasets.chat import (
     SETTINGS_FILES,
@@ -62,13 +63,11 @@ def read_data_set(
             scan.take(rows, Path(location).name if locations[1:] else "")
             progress("Reading", (index + share) / len(locations))
     measuring = measure(scan, None if tokenizer is None else str(tokenizer), chat)
-    try:
-        batch = next(measuring)
-        while True:
-            progress("Counting tokens", batch.share_done)
-            batch = measuring.send(_encode(encoder, batch.texts) if encoder else [])
-    except StopIteration as done:
-        return cast(DataSetSummary, done.value)
+    tokens = None
+    while not isinstance(batch := advance(measuring, tokens), Finished):
+        progress("Counting tokens", batch.share_done)
+        tokens = _encode(encoder, batch.texts) if encoder else []
+    return batch.value
 
 
 def read_prompts(files: Location | Sequence[Location], count: int) -> list[Prompt]:

@@ -2,11 +2,13 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from dspark_calc.core.errors import InputError
+from dspark_calc.core.generators import Finished, advance
 from dspark_calc.core.jsontext import decoded
-from dspark_calc.core.places import CONFIG
+from dspark_calc.core.places import CONFIG, Place, Reading
 from dspark_calc.core.results import Changes
 from dspark_calc.drafter import config_changes
 from dspark_calc.hubs.addresses import read_address
@@ -27,17 +29,35 @@ def config_file_changes(location: str | Path) -> Changes:
     if location == STANDARD_INPUT:
         return config_changes(_read(location, MAX_CONFIG_BYTES))
     path = _expanded(location)
-    if path.name == CONFIG or not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
+    if not (os.path.isfile(path) or os.path.isdir(path)):  # noqa: PTH112, PTH113
         # It may be a pipe, which can be read only once.
-        name = path.absolute().parent.name if path.name == CONFIG else ""
-        return config_changes(_read(path, MAX_CONFIG_BYTES), name)
-    return read_from_disk(path, read_target)
+        return config_changes(_read(path, MAX_CONFIG_BYTES))
+    # Links stay as they are: the hub's cache keeps a file under its hash, and an engine needs its name.
+    return read_from_disk(path, partial(_target_with_path, Path(os.path.abspath(path))))  # noqa: PTH100
+
+
+def _target_with_path(given: Path, place: Place) -> Reading[Changes]:
+    """Also where an engine finds the weights: in the GGUF that was read, or in the folder of the config."""
+    folder = given.parent if place.chosen else given
+    reading = read_target(place._replace(name=folder.name) if place.chosen == CONFIG else place)
+    files: list[Path] = []
+    contents = None
+    while not isinstance(needs := advance(reading, contents), Finished):
+        files += [folder / need.file for need in needs or ()]
+        contents = yield needs
+    changes = needs.value
+    if changes.get("serving.weight_format") == "gguf":
+        # llama.cpp takes the first part of a split set.
+        return {**changes, "target.path": str(min(file for file in files if file.parent == files[-1].parent))}
+    homes = [file.parent for file in files if file.name == CONFIG and "target.config" in changes]
+    has_weights = homes and any(file.suffix in (".safetensors", ".bin") for file in homes[0].iterdir())
+    return {**changes, "target.path": str(homes[0])} if has_weights else changes
 
 
 def model_changes(model: str, hub: str = "huggingface") -> Changes:
     """The scenario changes for a model's id or address, fetched with the hub's own client."""
     address = read_address(model, hub)
-    if not address.names_gguf:
+    if not address.names_format:
         try:
             model_id, config = fetch_config(model, hub)
             return config_changes(config, model_id)

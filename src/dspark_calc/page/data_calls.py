@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.generators import Finished, advance
 from dspark_calc.datasets.chat import SETTINGS_FILES, SIZE_LIMITS, TOKENIZER_FILE, chat_format, check_sizes
 from dspark_calc.datasets.layouts import columns_to_read
 from dspark_calc.datasets.measuring import Measuring, measure
@@ -105,11 +106,10 @@ def begin_count(tokenizer: str | None = None, settings: Mapping[str, str] | None
 
 def take_tokens(tokens: Sequence[Sequence[int]]) -> dict[str, object]:
     """The next batch, or the summary."""
-    try:
-        return vars(_reading.measuring.send(tokens))
-    except StopIteration as done:
-        first, *others = _reading.names
-        return {"html": summary_html(done.value, f"{first} and {len(others)} more" if others else first)}
+    if not isinstance(step := advance(_reading.measuring, tokens), Finished):
+        return vars(step)
+    first, *others = _reading.names
+    return {"html": summary_html(step.value, f"{first} and {len(others)} more" if others else first)}
 
 
 _HANDLERS = (rules, roles, model_id, begin, begin_file, take_bytes, parquet_columns, take_rows, check_tokenizer)

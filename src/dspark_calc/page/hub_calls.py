@@ -61,7 +61,7 @@ def content_of(address: ModelAddress, need: Need, reply: Reply, data: bytes, ins
 def locate(model: str, hub: str) -> dict[str, object]:
     """An address names its own hub, whichever is selected."""
     address = read_address(model, hub)
-    return {"id": address.id, "hub": address.hub, "names_gguf": address.names_gguf}
+    return {"id": address.id, "hub": address.hub, "names_gguf": address.names_format}
 
 
 def file_request(model: str, hub: str, endpoints: Endpoints, name: str, max_bytes: int = MAX_REPLY_BYTES) -> Request:
