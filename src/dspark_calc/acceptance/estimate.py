@@ -63,6 +63,10 @@ class Estimate:
     draft_tokens: int
     """The full block, or the usual k of a method that has none."""
 
+    @property
+    def evidence(self) -> Literal["others", "publisher", "inferred"]:
+        return "publisher" if self.basis == "published" else "inferred"
+
     @cached_property
     def curve(self) -> Curve:
         return self.start.shifted(self.shifts.middle)

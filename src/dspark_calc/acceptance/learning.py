@@ -19,7 +19,6 @@ from dspark_calc.acceptance.reuse import USUAL_TRAINED_TOKENS, reused_length
 from dspark_calc.acceptance.traffic import long_prompt_effects, traffic_effects, traffic_of
 from dspark_calc.core.results import Notice, Range
 from dspark_calc.drafter import Drafter
-from dspark_calc.drafter.published import PublishedDrafter
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 
@@ -84,9 +83,10 @@ class _WarmEstimate(Estimate):
 class WarmStart:
     """Closes a share of the gap between the reused length and a full training's. Never below a run from scratch."""
 
-    def __init__(self, scratch: FromScratch, scenario: Scenario, target: Target, published: PublishedDrafter) -> None:
+    def __init__(self, scratch: FromScratch, scenario: Scenario, target: Target, published: Drafter) -> None:
         self._scratch, self._reused = scratch, reused_length(scenario, target, published)
-        self._trained_tokens = math.inf if published.window_tokens else published.trained_tokens or USUAL_TRAINED_TOKENS
+        trained = published.listing.trained_tokens if published.listing else None
+        self._trained_tokens = math.inf if published.window_tokens else trained or USUAL_TRAINED_TOKENS
         self._offset = self._reused.start.shift_to(scratch.start.length_at(scratch.block_size), scratch.block_size)
         """Makes a shift from the paper's curve one from the published drafter's."""
 

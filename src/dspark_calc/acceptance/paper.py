@@ -9,8 +9,8 @@ from statistics import fmean
 from dspark_calc.acceptance.curve import Curve, curve_of, shift_to_mean
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.methods import METHODS, Method
-from dspark_calc.drafter.methods.base import Lengths
 from dspark_calc.drafter.methods.dspark import RNN_HEAD_LENGTHS
+from dspark_calc.drafter.model import Lengths
 
 WORKLOADS = ("maths", "code", "chat")
 PAPER_LAYERS, PAPER_CAPTURED_LAYERS, PAPER_BLOCK, PAPER_MARKOV_RANK = 5, 5, 7, 256

@@ -18,11 +18,11 @@ from dspark_calc.acceptance.traffic import (
     traffic_effects,
     traffic_of,
 )
-from dspark_calc.acceptance.untrained import mtp_length
+from dspark_calc.acceptance.untrained import lookup_length, mtp_length
 from dspark_calc.core.results import Notice
-from dspark_calc.drafter.listings import LISTINGS, Listing, PublishedLengths
+from dspark_calc.drafter.listings import LISTINGS, Listing
 from dspark_calc.drafter.methods import Method
-from dspark_calc.drafter.published import PublishedDrafter
+from dspark_calc.drafter.model import Drafter, PublishedLengths
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 
@@ -36,11 +36,23 @@ _OTHER_MODE_SHIFT, _OTHER_MODE_BELOW, _OTHER_MODE_ABOVE = -0.4, 0.5, 0.3
 _UNKNOWN_TRAINING_SHIFT, _UNKNOWN_TRAINING_BELOW, _UNKNOWN_TRAINING_ABOVE = -0.25, 0.65, 0.65
 
 
-def reused_length(scenario: Scenario, target: Target, published: PublishedDrafter) -> Estimate:
+def existing_length(scenario: Scenario, target: Target, drafter: Drafter) -> Estimate:
+    if not drafter.method.has_weights:
+        return lookup_length(scenario)
+    if drafter.kind == "bundled":
+        return bundled_length(scenario, target, drafter.method, drafter.block_size)
+    if drafter.listing:
+        return reused_length(scenario, target, drafter)
+    return checkpoint_length(scenario, target, drafter.method, drafter.block_size, drafter.window_tokens)
+
+
+def reused_length(scenario: Scenario, target: Target, drafter: Drafter) -> Estimate:
     """From its publisher's figures, brought to the user's k, temperature and thinking; else from its method."""
+    published = drafter.listing
+    assert published
     if not published.method.full_budget_lengths:
         return mtp_length(scenario, target)
-    traffic, lengths, block = traffic_of(scenario.serving), published.lengths, published.drafter.block_size
+    traffic, lengths, block = traffic_of(scenario.serving), published.lengths, drafter.block_size
     effects = [
         *_thinking_effects(traffic, published),
         *_context_effects(traffic, published.trained_tokens, published.window_tokens),
@@ -57,6 +69,9 @@ def checkpoint_length(
     scenario: Scenario, target: Target, method: Method, block_size: int, window_tokens: int | None
 ) -> Estimate:
     """For a drafter of which only the shape is known."""
+    if method.is_whole_model:
+        effects = [_OWN_PROMPTS, *temperature_effects(traffic_of(scenario.serving), 0, FITTED)]
+        return estimate_from("inferred", Curve((2.6,)), "Published runs of small models", effects, 3)
     if not method.full_budget_lengths:
         return mtp_length(scenario, target)
     traffic = traffic_of(scenario.serving)

@@ -64,7 +64,7 @@ class _Setup(NamedTuple):
 def _setup(changes: tuple[tuple[str, object], ...], method_id: str, epochs: float) -> _Setup:
     """The default target stands in for the run's. The form has no EAGLE-3 and no part of an epoch, so those are set."""
     scenario = Scenario().changed(dict(changes))
-    drafter = replace(planned_drafter(scenario), method_id=method_id)
+    drafter = replace(planned_drafter(scenario), method=METHODS[method_id])
     budget = budget_of(scenario).resized(scenario.data.samples, epochs)
     return _Setup(scenario, target_of(scenario.target), drafter, budget)
 

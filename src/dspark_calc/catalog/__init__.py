@@ -16,3 +16,12 @@ def drafter_ids(*methods: str) -> dict[str, str]:
     """The published drafters of these methods, or of all, as the options of an input."""
     rows = load("drafter_listings")["drafters"]
     return {row["id"]: row["id"] for row in rows if not methods or row["method"] in methods}
+
+
+def warm_start_ids() -> dict[str, str]:
+    """The published drafters whose further training is priced."""
+    return drafter_ids("dspark", "dflash")
+
+
+def small_model_ids() -> dict[str, str]:
+    return {id: id for id in load("drafter_families")["models"]}

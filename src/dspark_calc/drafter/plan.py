@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from dspark_calc.core.errors import InputError
+from dspark_calc.drafter.methods import dflash, dspark
 from dspark_calc.drafter.model import Drafter
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.target import Target
@@ -34,10 +35,12 @@ def plan_drafter(target: Target, inputs: DrafterInputs) -> Drafter:
         raise InputError(message, "drafter.draft_vocab")
     gemma, config = is_gemma4(target), target.config
     return Drafter(
+        method=dspark.METHOD if inputs.markov_rank or inputs.confidence_head else dflash.METHOD,
         hidden_size=target.hidden_size,
         vocab_size=target.vocab_size,
         draft_vocab=draft_vocab,
         layers=inputs.layers,
+        captured_layers=inputs.captured_layers,
         captured_layer_ids=spread_layers(inputs.captured_layers, target.layers),
         block_size=inputs.block_size,
         markov_rank=inputs.markov_rank,

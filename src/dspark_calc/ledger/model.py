@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple
 
 from dspark_calc.core.results import Changes, Notice
 from dspark_calc.core.tensors import Role
-from dspark_calc.drafter.size import DrafterSize
 from dspark_calc.scenario.ledger import CHECKPOINT_COUNTS
 
 Shape = tuple[int, ...]
@@ -135,16 +134,6 @@ class Ledger:
 
     def params_in(self, role: Role) -> int:
         return sum(row.params for row in self.by_component if row.name == role)
-
-    @property
-    def size(self) -> DrafterSize:
-        """Where the experts that a token uses are unknown, it counts them all."""
-        known: dict[str, Any] = {name: getattr(self, name) for name in DrafterSize._fields if name != "stored_bytes"}
-        cautious: dict[str, Any] = {
-            "active_params": self.active_params or self.params,
-            "top_k": self.top_k or self.experts,
-        }
-        return DrafterSize(stored_bytes=self.bytes, **known | cautious)
 
     @property
     def totals(self) -> dict[str, Any]:

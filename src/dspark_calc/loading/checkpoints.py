@@ -7,13 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.generators import Finished, advance
 from dspark_calc.core.places import Need, Outcome, Place, Reading
 from dspark_calc.hubs.addresses import read_address
 from dspark_calc.hubs.clients import Repository, open_repository
 from dspark_calc.hubs.failures import Failure, HubError
 from dspark_calc.ledger import Ledger
+from dspark_calc.ledger.added import read_added
 from dspark_calc.ledger.folders import CACHE_FOLDER
 from dspark_calc.ledger.reading import read_ledger
+from dspark_calc.scenario import Scenario
 
 SHARDS_AT_ONCE = 4
 MOST_LISTED = 20_000
@@ -27,15 +30,24 @@ def read_checkpoint(path_or_id: str | Path, hub: str = "huggingface") -> Ledger:
 
     Only headers are read, and of a drafter inside its target's checkpoint only its own shards'. Raises InputError.
     """
+    return _read(path_or_id, hub, read_ledger)
+
+
+def with_checkpoint(scenario: Scenario, path_or_id: str | Path, hub: str = "huggingface") -> Scenario:
+    """Adds a drafter's checkpoint, or a small ordinary model, to the options. `serving.drafter` is then its id."""
+    return scenario.changed(_read(path_or_id, hub, partial(read_added, scenario)).changes)
+
+
+def _read(path_or_id: str | Path, hub: str, reader: Reader[Outcome]) -> Outcome:
     text = str(path_or_id).strip()
     path = Path(os.path.expanduser(text))  # noqa: PTH111 - Path.expanduser raises for an unknown user.
     if text and os.path.lexists(path):
-        return read_from_disk(path, read_ledger)
+        return read_from_disk(path, reader)
     is_path = text.startswith(("/", ".", "~")) or "\\" in text or (text.endswith(_FILE_ENDINGS) and text.count("/") < 2)
     if isinstance(path_or_id, Path) or is_path:
         raise InputError(f"There is no file or folder {quoted(path.name)} in {quoted(path.parent)}.")
     repository = open_repository(read_address(text, hub), "You can also give a folder that holds its files.")
-    return read_from_hub(repository, read_ledger)
+    return read_from_hub(repository, reader)
 
 
 def read_from_disk(path: Path, reader: Reader[Outcome]) -> Outcome:
@@ -107,10 +119,6 @@ def _fetch(repository: Repository, need: Need) -> bytes | None:
 def _run(reading: Reading[Outcome], fetch: Callable[[Need], bytes | None]) -> Outcome:
     contents = None
     with ThreadPoolExecutor(SHARDS_AT_ONCE) as pool:
-        while True:
-            try:
-                needs = reading.send(contents)
-            except StopIteration as done:
-                outcome: Outcome = done.value
-                return outcome
+        while not isinstance(needs := advance(reading, contents), Finished):
             contents = None if needs is None else list(pool.map(fetch, needs))
+    return needs.value

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from dspark_calc.core import generators
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.places import Need, Place, Reading, inside
 from dspark_calc.hubs.addresses import Endpoints, ModelAddress, read_address
 from dspark_calc.hubs.failures import Failure, HubError
+from dspark_calc.ledger.added import read_added
 from dspark_calc.ledger.headers import LENGTH_BYTES
 from dspark_calc.ledger.reading import read_ledger
 from dspark_calc.ledger.targets import read_target
@@ -18,12 +20,14 @@ from dspark_calc.page.hub_calls import Reply, Request, content_of, listing_of, n
 from dspark_calc.page.target_calls import missing_reply, target_reply
 from dspark_calc.render.blocks import Pieces
 from dspark_calc.render.jsonable import json_text
+from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.fields import as_typed
 from dspark_calc.target import MissingKeys
 from dspark_calc.views.drafter.export import ledger_csv, ledger_document, shown_ledgers
 from dspark_calc.views.drafter.memory import remember
 
 Outcome = dict[str, Any]
+Values = Mapping[str, str]
 _INSTEAD = "You can also drop its files here."
 
 
@@ -44,12 +48,16 @@ _jobs: dict[int, _Work] = {}
 _steps: dict[int, _Step] = {}
 
 
-def begin_hub(job: int, purpose: str, model: str, hub: str, endpoints: Endpoints, beside: str = "") -> None:
-    """`purpose` is "target", "first" or "second". `beside` is the other checkpoint's record."""
-    _jobs[job] = _from_hub(read_address(model, hub), endpoints, partial(_reading, purpose, beside))
+def begin_hub(
+    job: int, purpose: str, model: str, hub: str, endpoints: Endpoints, beside: str = "", values: Values | None = None
+) -> None:
+    """`purpose` is "target", "added", "first" or "second". `beside` is the other checkpoint's record, `values` the form."""
+    _jobs[job] = _from_hub(read_address(model, hub), endpoints, partial(_reading, purpose, beside, values or {}))
 
 
-def begin_files(job: int, purpose: str, sizes: Mapping[str, int], beside: str = "") -> None:
+def begin_files(
+    job: int, purpose: str, sizes: Mapping[str, int], beside: str = "", values: Values | None = None
+) -> None:
     """`sizes` goes by path, and a dropped folder's name starts its files' paths."""
     if not sizes:
         raise InputError("There are no files in that folder.")
@@ -58,7 +66,7 @@ def begin_files(job: int, purpose: str, sizes: Mapping[str, int], beside: str = 
     files = {path.removeprefix(folder): size for path, size in sizes.items()}
     name = top if folder else "" if purpose == "target" and len(files) > 1 else _name_of_files(list(files))
     place = Place(name[:500], files, name if len(files) == 1 and not folder else "")
-    _jobs[job] = _serve(inside(folder, _reading(purpose, beside, place)), _local_step)
+    _jobs[job] = _serve(inside(folder, _reading(purpose, beside, values or {}, place)), _local_step)
 
 
 def _name_of_files(paths: Sequence[str]) -> str:
@@ -67,29 +75,37 @@ def _name_of_files(paths: Sequence[str]) -> str:
     return f"{first} and {len(others):,} more" if others else first
 
 
-def _reading(purpose: str, beside: str, place: Place) -> Reading[Outcome]:
+def _reading(purpose: str, beside: str, values: Values, place: Place) -> Reading[Outcome]:
     if purpose == "target":
         try:
             return target_reply((yield from read_target(place)))
         except MissingKeys as missing:
             return missing_reply(missing)
+    if purpose == "added":
+        added = yield from read_added(_scenario(values, "add it"), place)
+        if added.ledger:
+            remember(added.ledger)
+        return {"changes": as_typed(added.changes), "note": f"{added.id} is now among the options."}
     ledger = yield from read_ledger(place)
     remember(ledger, json.loads(beside or "null"))
     as_second = {"ledger.compare_with": "checkpoint", "ledger.second_checkpoint": ledger.totals}
     return {"changes": as_typed(as_second if purpose == "second" else ledger.changes)}
 
 
+def _scenario(values: Values, action: str) -> Scenario:
+    scenario, _ = read_form(values)
+    if scenario is None:
+        raise InputError(f"Correct the marked inputs first, then {action}.")
+    return scenario
+
+
 def _serve(reading: Reading[Outcome], step_for: Callable[[Sequence[Need]], _Step]) -> _Work:
     contents = None
-    while True:
-        try:
-            needs = reading.send(contents)
-        except StopIteration as done:
-            outcome: Outcome = done.value
-            return outcome
+    while not isinstance(needs := generators.advance(reading, contents), generators.Finished):
         step = None if needs is None else step_for(needs)
         yield step
         contents = None if step is None else [step.contents.get(index) for index in range(len(step.requests))]
+    return needs.value
 
 
 def _label(needs: Sequence[Need]) -> str:
@@ -130,12 +146,10 @@ def _from_hub(address: ModelAddress, endpoints: Endpoints, read: Callable[[Place
 
 def advance(job: int) -> Pieces[Outcome]:
     """Work until there are `requests` to make, or until the outcome is known."""
-    try:
-        while (step := next(_jobs[job])) is None:
-            yield
-    except StopIteration as done:
-        outcome: Outcome = done.value
-        return outcome
+    while (step := generators.advance(_jobs[job])) is None:
+        yield
+    if isinstance(step, generators.Finished):
+        return step.value
     _steps[job] = step
     return {"label": step.label, "requests": step.requests}
 
@@ -152,9 +166,7 @@ def end(job: int) -> None:
 
 
 def export(values: Mapping[str, str], kind: str) -> str:
-    scenario, _ = read_form(values)
-    if scenario is None:
-        raise InputError("Correct the marked inputs first, then export.")
+    scenario = _scenario(values, "export")
     ledger, other = shown_ledgers(scenario)
     if not all(one.by_pattern for one in (ledger, other) if one):
         raise InputError("A link keeps only a checkpoint's totals. Read it again, then export.")

@@ -8,9 +8,10 @@ from pydantic import Field, field_validator
 from dspark_calc.catalog import drafter_ids
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.jsontext import read_json_object
-from dspark_calc.scenario.fields import Section, choice, text
+from dspark_calc.scenario.fields import LONGEST_ID, Section, choice, text
 from dspark_calc.scenario.numbers import read_number
 
+MOST_ADDED = 32
 LARGEST_COUNT = 2**53
 """Past this a page's numbers are no longer exact."""
 CHECKPOINT_COUNTS = (
@@ -115,6 +116,18 @@ class LedgerInputs(Section):
         default=None, description="The name and totals of a checkpoint, as `Ledger.changes` gives them."
     )
     second_checkpoint: dict[str, Any] | None = Field(default=None, description="The same, of the one to compare with.")
+    added: dict[str, Any] | None = Field(
+        default=None, description="The checkpoints that were added as options, by id: each one's config or totals."
+    )
+
+    @field_validator("added")
+    @classmethod
+    def _check_added(cls, records: dict[str, Any] | None) -> dict[str, Any] | None:
+        if records and len(records) > MOST_ADDED:
+            raise InputError(f"At most {MOST_ADDED} drafters can be added. Remove some first.")
+        if not all(_is_record(id, record) for id, record in (records or {}).items()):
+            raise InputError("These are not added checkpoints. Add them again, then copy the link.")
+        return records or None
 
     @field_validator("claimed")
     @classmethod
@@ -133,6 +146,14 @@ class LedgerInputs(Section):
         if not isinstance(totals, dict) or not _are_sound(totals):
             raise InputError("These are not a checkpoint's totals. Read it in the Drafter view, then copy the link.")
         return {key: totals[key] for key in (*_CHECKPOINT_TYPES, *_LATER_TYPES) if key in totals}
+
+
+def _is_record(id: str, record: object) -> bool:
+    if not ("/" in id and id.isprintable() and len(id) <= LONGEST_ID and isinstance(record, dict) and len(record) == 2):
+        return False
+    totals = record.get("totals")
+    is_sound = _are_sound(totals) if isinstance(totals, dict) else isinstance(record.get("config"), dict)
+    return is_sound and record.get("hub") in ("", "huggingface", "modelscope")
 
 
 def _are_sound(totals: dict[str, Any]) -> bool:

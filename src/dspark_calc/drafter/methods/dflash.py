@@ -1,13 +1,14 @@
 """DFlash: one pass drafts the whole block, each token without sight of its neighbours' choices."""
 
-from dspark_calc.drafter.methods.base import Method, lengths
 from dspark_calc.drafter.methods.layers import backbone
+from dspark_calc.drafter.model import Method, lengths
 
 METHOD = Method(
     id="dflash",
     label="DFlash",
     passes="block",
     usual_draft_tokens=7,
+    reads_hidden_states=True,
     samples_from_anchor=False,
     trainable=True,
     tensors=backbone,

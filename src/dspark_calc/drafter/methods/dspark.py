@@ -1,15 +1,8 @@
 """DSpark: DFlash's one pass for a block, then a Markov head that ties each token to the one before."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from dspark_calc.core.tensors import Role, Tensor
-from dspark_calc.drafter.methods.base import Method, lengths
 from dspark_calc.drafter.methods.layers import backbone
-
-if TYPE_CHECKING:
-    from dspark_calc.drafter.model import Drafter
+from dspark_calc.drafter.model import Drafter, Method, lengths
 
 
 def _tensors(drafter: Drafter) -> tuple[Tensor, ...]:
@@ -50,7 +43,9 @@ METHOD = Method(
     label="DSpark",
     passes="block",
     usual_draft_tokens=7,
+    reads_hidden_states=True,
     trainable=True,
+    distils=True,
     tensors=_tensors,
     usual_shape={"layers": 5, "captured_layers": 5, "markov_rank": 256, "confidence_head": True},
     full_budget_lengths={

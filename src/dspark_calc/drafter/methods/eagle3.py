@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from dspark_calc.drafter.methods.base import Method, lengths
 from dspark_calc.drafter.methods.layers import backbone
+from dspark_calc.drafter.model import Method, lengths
 
 METHOD = Method(
     id="eagle3",
@@ -11,6 +11,7 @@ METHOD = Method(
     passes="token",
     usual_draft_tokens=3,
     most_draft_tokens=7,
+    reads_hidden_states=True,
     tensors=partial(backbone, attention_inputs=2),
     # Nearly all of SpecForge's EAGLE-3 configs draft from 32,000 tokens.
     usual_shape={"layers": 1, "captured_layers": 3, "markov_rank": 0, "confidence_head": False, "draft_vocab": 32_000},

@@ -1,13 +1,7 @@
 """The tensors that the methods share, under the names of DeepSpec's checkpoints."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from dspark_calc.core.tensors import Role, Tensor
-
-if TYPE_CHECKING:
-    from dspark_calc.drafter.model import Drafter
+from dspark_calc.drafter.model import Drafter
 
 _LAYER_NORMS = {
     "qwen3": ("input_layernorm", "post_attention_layernorm"),

@@ -1,7 +1,7 @@
 """Multi-token prediction: a layer that the target's makers trained, run once for each token."""
 
-from dspark_calc.drafter.methods.base import Method
 from dspark_calc.drafter.methods.layers import backbone
+from dspark_calc.drafter.model import Method
 
 METHOD = Method(
     id="mtp",
