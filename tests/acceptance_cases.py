@@ -7,7 +7,7 @@ from dspark_calc.drafter import planned_drafter, preset_changes
 from dspark_calc.drafter.published import published_of
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import target_of
-from dspark_calc.training.budget import budget_of
+from dspark_calc.training.amount import amount_of
 
 QWEN3_8B = Scenario().changed(preset_changes("Qwen/Qwen3-8B"))
 DSPARK_8B = "deepseek-ai/dspark_qwen3_8b_block7"
@@ -15,7 +15,7 @@ DSPARK_8B = "deepseek-ai/dspark_qwen3_8b_block7"
 
 def planned(changes, scenario=QWEN3_8B):
     scenario = scenario.changed(changes)
-    return estimate_length(scenario, target_of(scenario.target), planned_drafter(scenario), budget_of(scenario))
+    return estimate_length(scenario, target_of(scenario.target), planned_drafter(scenario), amount_of(scenario))
 
 
 def reused(changes, id=DSPARK_8B, scenario=QWEN3_8B):

@@ -11,7 +11,7 @@ from dspark_calc.drafter.methods import METHODS
 from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import target_of
-from dspark_calc.training.budget import budget_of
+from dspark_calc.training.amount import amount_of
 
 # Each from the value that should give the shortest accepted length to the one that should give the longest.
 TRAINING = {
@@ -64,7 +64,7 @@ def test_the_papers_recipe_gives_the_papers_table(method, workload):
 
 
 def test_the_default_scenario_has_the_papers_budget():
-    assert vars(budget_of(Scenario())) == pytest.approx(vars(PAPER_BUDGET))
+    assert vars(amount_of(Scenario())) == pytest.approx(vars(PAPER_BUDGET))
 
 
 def test_a_length_is_carried_to_another_k_by_the_table():

@@ -5,7 +5,7 @@ import pytest
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import config_changes, plan_drafter, preset_changes
-from dspark_calc.drafter.published import PUBLISHED
+from dspark_calc.drafter.published import PUBLISHED, with_own_shape
 from dspark_calc.drafter.recipes import mismatch_notices
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import MissingKeys, read_config, target_of
@@ -88,7 +88,7 @@ def test_real_drafter_configs(shared):
             read_config(file.read_bytes())
         if known := PUBLISHED.get(published.pop(file.stem, "")):
             scenario = Scenario().changed(preset_changes(known.target_id)).changed(changes)
-            assert drafter_of(scenario).params == known.drafter.params
+            assert drafter_of(scenario).params == with_own_shape(known).params
     assert not published
 
 

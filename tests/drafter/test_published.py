@@ -6,7 +6,7 @@ from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import planned_drafter
 from dspark_calc.drafter.listings import LISTINGS, kin_of
-from dspark_calc.drafter.published import PUBLISHED, published_for, published_of
+from dspark_calc.drafter.published import PUBLISHED, published_for, published_of, with_own_shape
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import target_of
@@ -18,7 +18,7 @@ def target(preset, name=None):
 
 @pytest.mark.parametrize("published", PUBLISHED.values(), ids=PUBLISHED)
 def test_the_stated_count_follows_from_the_shape(published):
-    assert abs(published.stored_params - published.stated_params) <= (0 if published.stated_exactly else 1e6)
+    assert abs(with_own_shape(published).params - published.stated_params) <= (0 if published.stated_exactly else 1e6)
 
 
 def test_each_listing_has_a_source_but_the_one_that_is_never_offered():
@@ -26,7 +26,7 @@ def test_each_listing_has_a_source_but_the_one_that_is_never_offered():
 
 
 def test_the_catalog_holds_every_reference_drafter(shared):
-    counts = {published.stored_params for published in PUBLISHED.values()}
+    counts = {with_own_shape(published).params for published in PUBLISHED.values()}
     for row in json.loads((shared / "data/drafters.json").read_text())["drafters"]:
         assert not row["params_exact"] or row["params"] in counts
     assert {row["id"] for row in json.loads((shared / "data/published-drafters.json").read_text())["drafters"]} < set(
@@ -36,20 +36,24 @@ def test_the_catalog_holds_every_reference_drafter(shared):
 
 def test_a_retrained_repository_keeps_its_old_shape_apart():
     new, old = (PUBLISHED[f"RadixArk/Qwen3.8-27B-DSpark{ending}"] for ending in ("", "@v1"))
-    assert (new.revision, new.stored_params, old.stored_params) == ("b9a5dbd", 1_857_358_337, 1_359_284_737)
+    assert (new.revision, with_own_shape(new).params, with_own_shape(old).params) == (
+        "b9a5dbd",
+        1_857_358_337,
+        1_359_284_737,
+    )
     assert old not in published_for(target("Qwen/Qwen3.8-27B"))
 
 
 def test_a_block_is_the_tokens_drafted():
-    assert PUBLISHED["nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4-DSpark"].drafter.block_size == 7
-    assert published_of("z-lab/Qwen3-8B-DFlash-b16", target("Qwen/Qwen3-8B")).drafter.block_size == 15
+    assert PUBLISHED["nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4-DSpark"].block_size == 7
+    assert published_of("z-lab/Qwen3-8B-DFlash-b16", target("Qwen/Qwen3-8B")).block_size == 15
 
 
 @pytest.mark.parametrize(
     ("id", "file_gb"), [("z-lab/Qwen3-8B-DFlash-b16", 2.1), ("AngelSlim/Qwen3-8B_eagle3", 0.8)], ids=lambda id: id
 )
 def test_an_inferred_shape_gives_the_reported_file_size(id, file_gb):
-    assert published_of(id, target("Qwen/Qwen3-8B")).size.stored_bytes / 1e9 == pytest.approx(file_gb, abs=0.05)
+    assert published_of(id, target("Qwen/Qwen3-8B")).params * 2 / 1e9 == pytest.approx(file_gb, abs=0.05)
 
 
 @pytest.mark.parametrize("listing", [one for one in LISTINGS.values() if one.lengths], ids=lambda one: one.id)

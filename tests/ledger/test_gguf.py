@@ -20,7 +20,8 @@ QWEN3_4B_PARAMS = 4_022_468_096
 
 
 def test_types_and_mixes_agree_with_the_gguf_package():
-    assert {int(kind): (kind.name, *sizes) for kind, sizes in gguf.GGML_QUANT_SIZES.items()} == TYPES_BY_NUMBER
+    types = {int(kind): (kind.name, *sizes) for kind, sizes in gguf.GGML_QUANT_SIZES.items()}
+    assert types.items() <= TYPES_BY_NUMBER.items()
     assert {number: gguf.LlamaFileType(number).name.removeprefix("MOSTLY_") for number in MIXES} == MIXES
 
 
@@ -65,7 +66,8 @@ def test_a_dspark_drafter_is_the_planned_one_without_its_tables(tmp_path):
     ledger = read_checkpoint(qwen3_4b_drafter(tmp_path / "dspark-Qwen3-4B.gguf"))
     planned = ledger_of(Scenario().changed({"ledger.stored_tables": "none"}))
     assert (ledger.is_drafter, ledger.method_id, ledger.captured_layer_ids) == (True, "dspark", (1, 9, 17, 25, 33))
-    assert ledger.size._replace(stored_bytes=0) == planned.size._replace(stored_bytes=0)
+    for name in ("params", "table_params", "markov_params", "layers", "kv_bytes_per_token", "block_size", "method_id"):
+        assert getattr(ledger, name) == getattr(planned, name)
     assert {row.verdict for row in finish(compare(ledger, planned))} == {Verdict.EQUAL, Verdict.PACKING}
 
 

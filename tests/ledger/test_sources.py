@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.ledger import ledger_of, ledger_size
+from dspark_calc.ledger import ledger_drafter, ledger_of
+from dspark_calc.ledger.sources import checkpoint_drafter
 from dspark_calc.loading.checkpoints import read_checkpoint
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.ledger import CHECKPOINT_COUNTS
 from dspark_calc.scenario.permalink import read_permalink, write_permalink
 from dspark_calc.serving import plan_serving
+from dspark_calc.target import target_of
 from dspark_calc.views.drafter import report
 
 NEMOTRON = "nvidia/NVIDIA-Nemotron-3.5-Lightning-30B-A3B-NVFP4-DSpark"
@@ -25,7 +27,7 @@ def folder(tmp_path):
 def test_the_default_plan_is_the_published_qwen3_4b_checkpoint():
     ledger = ledger_of(Scenario())
     assert (ledger.params, ledger.params_without_embeddings, ledger.tensors) == (1_393_133_569, 615_221_249, 64)
-    assert ledger.size.kv_bytes_per_token == 5 * 2 * 8 * 128 * 2
+    assert ledger.kv_bytes_per_token == 5 * 2 * 8 * 128 * 2
     assert ledger_of(Scenario().changed({"ledger.stored_tables": "none"})).bytes == 2 * 615_221_249
 
 
@@ -37,14 +39,16 @@ def test_nemotrons_drafter_has_both_of_its_stated_sizes():
 def test_a_link_keeps_all_that_serve_needs_of_a_checkpoint(folder):
     ledger = read_checkpoint(folder)
     link = write_permalink(Scenario().changed({**ledger.changes, "ledger.second_checkpoint": ledger.totals}))
-    assert ledger_size(read_permalink(link)) == ledger.size
+    assert ledger_drafter(read_permalink(link)) == checkpoint_drafter(
+        f"./{ledger.name}", ledger.totals, target_of(Scenario().target)
+    )
     assert len(link) < 2000
 
 
 def test_serve_is_never_given_a_partial_checkpoint(folder):
     scenario = Scenario().changed(read_checkpoint(folder / "model-00003-of-00005.safetensors").changes)
     with pytest.raises(InputError, match="only one shard"):
-        ledger_size(scenario)
+        ledger_drafter(scenario)
 
 
 @pytest.mark.parametrize(

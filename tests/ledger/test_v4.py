@@ -7,7 +7,7 @@ from fake_checkpoints import FLASH, INDEX, PRO, mxfp4, nvfp4, v4_in_one_file, v4
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
-from dspark_calc.ledger import bundled_drafter, ledger_of
+from dspark_calc.ledger import ledger_of
 from dspark_calc.ledger.bundled import bundled_ledger
 from dspark_calc.loading.checkpoints import read_checkpoint
 from dspark_calc.scenario import Scenario
@@ -69,8 +69,8 @@ def test_every_table_adds_up(tmp_path):
 
 def test_the_real_configs(shared):
     def drafter_of(name):
-        return bundled_drafter(
-            target_of(read_config((shared / f"configs/files/deepseek-ai__{name}.json").read_bytes()))
+        return bundled_ledger(
+            target_of(read_config((shared / f"configs/files/deepseek-ai__{name}.json").read_bytes())).config, ""
         )
 
     assert weights_of(drafter_of("DeepSeek-V4-Pro-DSpark")) == WEIGHTS["Pro"]

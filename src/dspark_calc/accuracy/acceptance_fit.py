@@ -22,7 +22,7 @@ from dspark_calc.drafter import Drafter, planned_drafter
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target, target_of
-from dspark_calc.training.budget import budget_of
+from dspark_calc.training.amount import amount_of
 
 _START = {"data_shift": 1.0, "data_exponent": 0.3}
 _FIRST_STRIDE, _LAST_STRIDE = 0.16, 0.01
@@ -65,7 +65,7 @@ def _setup(changes: tuple[tuple[str, object], ...], method_id: str, epochs: floa
     """The default target stands in for the run's. The form has no EAGLE-3 and no part of an epoch, so those are set."""
     scenario = Scenario().changed(dict(changes))
     drafter = replace(planned_drafter(scenario), method=METHODS[method_id])
-    budget = budget_of(scenario).resized(scenario.data.samples, epochs)
+    budget = amount_of(scenario).resized(scenario.data.samples, epochs)
     return _Setup(scenario, target_of(scenario.target), drafter, budget)
 
 

@@ -263,8 +263,16 @@ class Drafter:
         return self if self.has_shape else None
 
     @property
-    def published(self) -> Listing | None:
-        return self.listing
+    def published(self) -> Drafter | None:
+        return self if self.listing else None
+
+    @property
+    def lengths(self) -> PublishedLengths | None:
+        return self.listing.lengths if self.listing else None
+
+    @property
+    def format(self) -> str:
+        return self.layout
 
     @cached_property
     def proposer(self) -> Proposer:

@@ -51,7 +51,7 @@ _steps: dict[int, _Step] = {}
 def begin_hub(
     job: int, purpose: str, model: str, hub: str, endpoints: Endpoints, beside: str = "", values: Values | None = None
 ) -> None:
-    """`purpose` is "target", "added", "first" or "second". `beside` is the other checkpoint's record, `values` the form."""
+    """`purpose` is "target", "added", "first" or "second". `beside` is the other checkpoint's record."""
     _jobs[job] = _from_hub(read_address(model, hub), endpoints, partial(_reading, purpose, beside, values or {}))
 
 
