@@ -7,7 +7,6 @@ rewritten only where the refit is clearly better than what is shipped, which kee
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from dspark_calc.accuracy import training as accuracy
 from dspark_calc.training.efficiency import FITTED
-from dspark_calc.training.pipeline import estimate_run
+from dspark_calc.training.target_side import capture_sample_bytes, loaded_target_bytes
 from dspark_calc.training.trainers import TRAINERS, Trainer
 
 PACKAGE = Path(__file__).parents[1] / "src/dspark_calc"
@@ -31,7 +30,7 @@ _STEP_START = {
     "host_seconds_per_layer": 0.01,
     "unfused_attention_slowdown": 10,
 }
-_CAPTURE_START = {"dense_capture_share": 0.3, "expert_capture_share": 0.3}
+_CAPTURE_START = {"dense_capture_share": 0.3, "transformers_capture_share": 0.3, "expert_capture_share": 0.3}
 _ROUNDS, _NUDGE, _DAMPING = 10, 1e-4, 1e-6
 
 Constants = dict[str, float]
@@ -72,21 +71,14 @@ def _fit(ratios: Ratios, shipped: Constants, refitted: Constants, digits: int) -
     return Fit(shipped, rounded, *errors)
 
 
-def _run_ratios(runs: list[dict[str, Any]], figure: str) -> Ratios:
-    jobs = [(accuracy.plan_of(run).job, run["measured"][figure]) for run in runs]
-
-    def ratios(constants: Constants) -> list[float]:
-        tried = [(replace(job, efficiency=FITTED._replace(**constants)), measured) for job, measured in jobs]
-        return [
-            accuracy.predicted(estimate_run(job, TRAINERS[job.inputs.trainer]), figure) / measured
-            for job, measured in tried
-        ]
-
-    return ratios
+def _run_ratios(runs: list[accuracy.TrainingRun], figure: str) -> Ratios:
+    return lambda constants: [
+        run.predicted(figure, FITTED._replace(**constants)) / run.measured[figure] for run in runs
+    ]
 
 
 def _fit_runs(figure: str, start: Constants, shipped: Constants, pull: float, digits: int) -> Fit:
-    ratios = _run_ratios([run for run in accuracy.measured_runs() if figure in run["sets_constant"]], figure)
+    ratios = _run_ratios([run for run in accuracy.measured_runs() if figure in run.sets_constant], figure)
     return _fit(ratios, {name: shipped[name] for name in start}, least_squares(ratios, start, pull), digits)
 
 
@@ -95,8 +87,24 @@ def fit_step(shipped: Constants) -> Fit:
 
 
 def fit_capture(shipped: Constants) -> Fit:
-    """One run backs each constant, which is worth one digit."""
-    return _fit_runs("capture_tokens_per_second", _CAPTURE_START, shipped, 0, 1)
+    """One run backs each constant."""
+    return _fit_runs("capture_tokens_per_second", _CAPTURE_START, shipped, 0, 2)
+
+
+def fit_memory() -> Constants:
+    """The runs that finished short of memory show what a run needs, and the capture with room what one takes."""
+    context = max(run.measured.get("cuda_context_bytes", 0) for run in accuracy.measured_runs())
+    reserves, copies = [], {}
+    for run in accuracy.measured_runs():
+        measured, trainer = run.measured, TRAINERS[run.job.inputs.trainer]
+        if run.short_of_memory:
+            reserved = measured.get("peak_reserved_bytes") or measured["peak_memory_bytes"] - context
+            reserves.append(reserved / run.predicted("peak_tensor_bytes") - 1)
+        if "capture_memory_bytes" in measured:
+            for_batch = measured["capture_memory_bytes"] - context - loaded_target_bytes(run.job, trainer).value
+            batch = (run.job.capture_batch or 1) * capture_sample_bytes(run.job, trainer)
+            copies[f"{'least' if run.short_of_memory else 'most'}_capture_copies"] = round(for_batch / batch, 1)
+    return {"reserve_share": round(max(reserves), 2), **copies}
 
 
 def fit_traffic(trainer: Trainer) -> Fit:
@@ -116,10 +124,10 @@ def fit_traffic(trainer: Trainer) -> Fit:
 
 def left_out_errors() -> Constants:
     """By trainer, as each one's runs share a source: the worst error of its steps, fitted to the others' alone."""
-    by_trainer: dict[str, list[dict[str, Any]]] = {}
+    by_trainer: dict[str, list[accuracy.TrainingRun]] = {}
     for run in accuracy.measured_runs():
-        if "step_seconds" in run["measured"]:
-            by_trainer.setdefault(accuracy.plan_of(run).trainer, []).append(run)
+        if "step_seconds" in run.measured and not run.short_of_memory:
+            by_trainer.setdefault(run.job.inputs.trainer, []).append(run)
     errors = {}
     for trainer, own in by_trainer.items():
         others = [run for other, runs in by_trainer.items() if other != trainer for run in runs]
@@ -148,7 +156,7 @@ def main() -> None:
         print("The step's constants rest on the traffic. Run this again to refit them.")
         return
     shipped = FITTED._asdict()
-    constants = _reported("step", fit_step(shipped)) | _reported("capture", fit_capture(shipped))
+    constants = _reported("step", fit_step(shipped)) | _reported("capture", fit_capture(shipped)) | fit_memory()
     _update(PACKAGE / "catalog/training_fit.json", {"constants": constants, "left_out_errors": left_out_errors()})
 
 

@@ -1,9 +1,9 @@
 import pytest
+from dspark_calc.training.search.space import PAPER_SAMPLES, SearchSpace
 
 from dspark_calc import Scenario, plan_training, preset_changes
 from dspark_calc.training.pilot import pilot_for
 from dspark_calc.training.recipes import search_recipes
-from dspark_calc.training.search.space import PAPER_SAMPLES, SearchSpace
 
 
 def test_a_forecast_run_has_the_length_and_the_cost_of_its_full_plan():

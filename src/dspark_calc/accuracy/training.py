@@ -1,28 +1,49 @@
-"""Training's predictions beside measurements. Each comes from `plan_training`, as a user would get it."""
+"""Training's predictions beside measurements. Each comes from the estimate that a user would get."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, NamedTuple
 
+from dspark_calc.accuracy.scoring import Prediction, Score, score, without_range
 from dspark_calc.catalog import load
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.drafter.published import PUBLISHED
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import TrainingPlan, plan_training
+from dspark_calc.training.efficiency import FITTED, Efficiency
 from dspark_calc.training.estimate import Estimate
+from dspark_calc.training.job import Job, job_of
+from dspark_calc.training.pipeline import estimate_run
+from dspark_calc.training.trainers import TRAINERS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Check:
+class TrainingRun:
     name: str
-    source: str
-    measured: float
-    predicted: float
-    sets_constant: bool = False
-    """The model was fitted to this figure, so its error flatters the model."""
+    source: str = ""
+    """Empty for this project's own."""
+    job: Job
+    measured: dict[str, float] = field(default_factory=dict)
+    sets_constant: list[str] = field(default_factory=list)
+    """The figures that the model was fitted to, so that their errors flatter it."""
+    short_of_memory: bool = False
+    """It finished with next to no memory to spare. The model has no term for the time that this costs."""
 
-    @property
-    def error(self) -> float:
-        return self.predicted / self.measured - 1
+    def estimate(self, efficiency: Efficiency = FITTED) -> Estimate:
+        return estimate_run(replace(self.job, efficiency=efficiency), TRAINERS[self.job.inputs.trainer])
+
+    def predicted(self, figure: str, efficiency: Efficiency = FITTED) -> float:
+        estimate = self.estimate(efficiency)
+        if figure == "checkpoint_bytes":
+            return estimate.workings.disk.get("checkpoints")
+        of_capture = figure.removeprefix("capture_")
+        return float(getattr(estimate if of_capture == figure else estimate.stage("capture"), of_capture))
+
+
+class Check(NamedTuple):
+    name: str
+    prediction: Prediction
+    sets_constant: bool
 
 
 @dataclass(frozen=True)
@@ -44,91 +65,72 @@ class Traced:
         )
 
 
-def worst_error(checks: list[Check]) -> float:
-    return max(abs(check.error) for check in checks)
+def score_of(checks: list[Check]) -> Score:
+    return score(check.prediction for check in checks)
 
 
-def run_checks(figure: str) -> list[Check]:
-    """Every measured value of step_seconds, peak_tensor_bytes, cache_bytes or capture_tokens_per_second."""
-    return [_check(run, figure) for run in measured_runs() if figure in run["measured"]]
+def run_checks(figure: str, *, short_of_memory: bool | None = None) -> list[Check]:
+    """Every measured value of a key of the estimate, or of its capture stage with `capture_` in front."""
+    return [
+        Check(
+            run.name,
+            without_range(run.source, run.measured[figure], run.predicted(figure)),
+            figure in run.sets_constant,
+        )
+        for run in measured_runs()
+        if figure in run.measured and short_of_memory in (None, run.short_of_memory)
+    ]
 
 
-def _check(run: dict[str, Any], figure: str) -> Check:
-    return Check(
-        name=run["name"],
-        source=run["source"],
-        measured=run["measured"][figure],
-        predicted=predicted(plan_of(run), figure),
-        sets_constant=figure in run["sets_constant"],
+@cache
+def measured_runs() -> list[TrainingRun]:
+    """The published runs, then this project's own of the training loop, then its own of whole plans."""
+    own = load("deepspec_runs")
+    plans = (_plan_run(row) for row in own["plans"] if "out_of_memory" not in row)
+    return [*map(_published_run, load("training_runs")["runs"]), *map(_loop_run, own["runs"]), *plans]
+
+
+def out_of_memory_runs() -> list[TrainingRun]:
+    plans = (_plan_run(row) for row in load("deepspec_runs")["plans"] if "out_of_memory" in row)
+    return [*map(_published_run, load("training_runs")["out_of_memory"]), *plans]
+
+
+def _job(config: dict[str, Any], changes: dict[str, Any]) -> Job:
+    return job_of(Scenario().changed({"target.config": config, "training.regenerate": False, **changes}))
+
+
+def _published_run(row: dict[str, Any]) -> TrainingRun:
+    stated = {key: row[key] for key in ("name", "source", "measured", "sets_constant") if key in row}
+    return TrainingRun(job=_job(PRESETS[row["target"]], row["changes"]), **stated)
+
+
+def _loop_run(row: dict[str, Any]) -> TrainingRun:
+    measured = row["measured"] | {"peak_tensor_bytes": row["measured"]["peak_allocated_bytes"]}
+    if "cuda_context_bytes" in measured:
+        measured["peak_memory_bytes"] = measured["peak_reserved_bytes"] + measured["cuda_context_bytes"]
+    return TrainingRun(
+        name=f"DeepSpec, {row['label']}, {row['device'].upper()} (ours)",
+        job=_job(row["target"], {"training.device": row["device"], "training.storage": "ram", **row["set"]}),
+        measured=measured,
+        sets_constant=["step_seconds"] if row["sets_constant"] else [],
+        short_of_memory="memory_cap_gib" in row,
     )
 
 
-def measured_runs() -> list[dict[str, Any]]:
-    """The published runs, then this project's own that had memory to spare."""
-    return [*load("training_runs")["runs"], *_own_runs(capped=False)]
-
-
-def capped_checks(figure: str) -> list[Check]:
-    """Our runs with the allocator held close to their peak. The model has no term for what that costs."""
-    return [_check(run, figure) for run in _own_runs(capped=True)]
-
-
-def _own_runs(*, capped: bool) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": f"DeepSpec, {run['label']}, {run['device'].upper()} (ours)",
-            "source": "",
-            "config": run["target"],
-            "changes": {"training.device": run["device"], "training.storage": "ram", **run["set"]},
-            "measured": run["measured"] | {"peak_tensor_bytes": run["measured"]["peak_allocated_bytes"]},
-            "sets_constant": ["step_seconds"] if run["sets_constant"] else [],
-        }
-        for run in load("deepspec_runs")["runs"]
-        if ("memory_cap_gib" in run) == capped
-    ]
-
-
-def memory_figure_checks() -> list[Check]:
-    """The memory that Train shows, beside all that our uncapped runs took from the card: reserve and context too."""
-    return [
-        Check(
-            name=run["name"],
-            source=run["source"],
-            measured=run["measured"]["peak_reserved_bytes"] + run["measured"]["cuda_context_bytes"],
-            predicted=plan_of(run).peak_memory_bytes,
-        )
-        for run in _own_runs(capped=False)
-        if "cuda_context_bytes" in run["measured"]
-    ]
-
-
-def reserve_shares(*, capped: bool) -> list[float]:
-    """What PyTorch held beyond its live tensors in our own runs."""
-    measured = (run["measured"] for run in _own_runs(capped=capped))
-    return [each["peak_reserved_bytes"] / each["peak_allocated_bytes"] - 1 for each in measured]
-
-
-def context_bytes() -> int:
-    return int(max(run["measured"].get("cuda_context_bytes", 0) for run in _own_runs(capped=False)))
-
-
-def plan_of(run: dict[str, Any]) -> TrainingPlan:
-    config = run.get("config") or PRESETS[run["target"]]
-    return plan_training(Scenario().changed({"target.config": config, **run["changes"]}))
-
-
-def predicted(plan: Estimate, figure: str) -> float:
-    of_capture = figure.removeprefix("capture_")
-    return float(getattr(plan, figure) if of_capture == figure else getattr(plan.stage("capture"), of_capture))
+def _plan_run(row: dict[str, Any]) -> TrainingRun:
+    job = _job(PRESETS["Qwen/Qwen3-4B"], load("deepspec_runs")["plan_changes"] | row["set"])
+    return TrainingRun(
+        name=f"DeepSpec, Qwen3-4B, a whole plan on an H100 with {row['label']} (ours)",
+        job=replace(job, capture_batch=row["capture_batch"]),
+        measured=row["measured"],
+        sets_constant=row["sets_constant"],
+        short_of_memory=row.get("short_of_memory", False),
+    )
 
 
 def left_out_errors() -> dict[str, float]:
     """By trainer: the worst error of its steps, with the constants fitted to the other trainers' runs alone."""
     return dict(load("training_fit")["left_out_errors"])
-
-
-def out_of_memory_runs() -> list[tuple[dict[str, Any], TrainingPlan]]:
-    return [(run, plan_of(run)) for run in load("training_runs")["out_of_memory"]]
 
 
 def unpredicted_runs() -> list[dict[str, str]]:
@@ -139,11 +141,9 @@ def drafter_checks() -> list[Check]:
     """Published checkpoints whose exact count and address are known."""
     return [
         Check(
-            name=drafter.id,
-            source=drafter.source,
-            measured=drafter.stated_params,
-            predicted=drafter.stored_params,
-            sets_constant=drafter.shape_inferred,
+            drafter.id,
+            without_range(drafter.source, drafter.stated_params, drafter.stored_params),
+            drafter.shape_inferred,
         )
         for drafter in PUBLISHED.values()
         if drafter.source and drafter.stated_exactly

@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack
 from pydantic import model_validator
 
 from dspark_calc.catalog import drafter_ids
-from dspark_calc.catalog.hardware import DEVICES, LINKS, STORAGE
+from dspark_calc.catalog.hardware import ACCELERATORS, LINKS, STORAGE
 from dspark_calc.catalog.trainers import TRAINER_CARDS, trainers_taking
 from dspark_calc.core.errors import InputError
 from dspark_calc.scenario.fields import Placement, Section, choice, flag, number, text, whole
@@ -14,6 +14,8 @@ TRAINER_NAMES = {id: card.name for id, card in TRAINER_CARDS.items()} | {"rule_o
 MAX_SAMPLES = 10**10
 MAX_TOKENS = 10_000_000
 MAX_GPUS = 16_384
+CONTEXT_GIB = 1.3
+"""Every measured run took 1.28."""
 
 _DATA: Placement = {"group": "Data"}
 _TRAINER: Placement = {"group": "Trainer"}
@@ -119,12 +121,17 @@ class TrainingInputs(Section):
     )
     micro_batch: int = whole(1, "Micro-batch", "Samples on one GPU at a time.", low=1, high=4096, **_BATCHED)
     global_batch: int = whole(
-        512, "Global batch", "Samples per optimizer step, over all GPUs.", low=1, high=1_048_576, **_BATCHED
+        512,
+        "Global batch",
+        "Samples per optimizer step. It is rounded to divide among the GPUs.",
+        low=1,
+        high=1_048_576,
+        **_BATCHED,
     )
     torch_compile: str | None = choice(
         None,
         "torch.compile",
-        "Blank follows DeepSpec's configs: on, except for Gemma.",
+        "Blank is off: it failed in our runs, so no gain is counted for it.",
         {"on": "On", "off": "Off"},
         rare=True,
         when=("training.trainer", trainers_taking("torch_compile")),
@@ -133,7 +140,7 @@ class TrainingInputs(Section):
     mfu: float = number(0.3, "MFU", "The share of the rated speed that is reached.", low=0.001, high=1, **_THUMB)
     overhead: float = number(2, "Overhead", "Multiplies the time, for all that is left out.", low=1, high=100, **_THUMB)
 
-    device: str = choice("h100_sxm", "Device", "", {id: row.name for id, row in DEVICES.items()}, **_HARDWARE)
+    device: str = choice("h100_sxm", "Device", "", {id: row.name for id, row in ACCELERATORS.items()}, **_HARDWARE)
     count: int = whole(8, "GPUs", "", low=1, high=MAX_GPUS, **_HARDWARE)
     storage: str = choice(
         "share_100gbe",
@@ -163,26 +170,35 @@ class TrainingInputs(Section):
         "Storage write rate", "For all GPUs together.", "GB/s", 0.001, 1e5, **_OVERRIDE
     )
     host_memory_gb: float | None = _large("Host memory", "The RAM of one machine.", "GB", 1, 1e6, **_OVERRIDE)
-    allocator_reserve: float = number(
-        0.1,
+    allocator_reserve: float | None = number(
+        None,
         "Allocator reserve",
-        "What PyTorch holds beyond live tensors, 0 to 1.",
+        "What PyTorch holds beyond live tensors, 0 to 1. Blank follows measured runs.",
         low=0,
         high=1,
         **_OVERRIDE,
     )
     context_gib: float = number(
-        1, "CUDA context", "What the driver and libraries take.", low=0, high=64, unit="GiB", **_OVERRIDE
+        CONTEXT_GIB, "CUDA context", "What the driver and libraries take.", low=0, high=64, unit="GiB", **_OVERRIDE
     )
 
     regenerate: bool = flag(
-        False, "Regenerate the answers", "Needed unless the target wrote them.", group="Trainer", when=_REAL
+        True,
+        "Regenerate the answers",
+        "Needed unless the target wrote them, so always with public data.",
+        group="Trainer",
+        when=_REAL,
     )
     regenerate_tokens_per_second: float | None = _large(
         "Regeneration rate", "Answer tokens that one GPU writes.", "tokens/s", 0.01, 1e8, **_CALIBRATE
     )
     capture_tokens_per_second: float | None = _large(
-        "Capture rate", "Tokens that one GPU runs through the target.", "tokens/s", 0.01, 1e8, **_CALIBRATE
+        "Capture rate",
+        "Tokens that one GPU runs through the target, padding included.",
+        "tokens/s",
+        0.01,
+        1e8,
+        **_CALIBRATE,
     )
 
     ownership: str = choice(
@@ -197,7 +213,9 @@ class TrainingInputs(Section):
         "Storage price", "For one TB over 30 days.", "$/TB-month", 0, 1e6, **_RARE_MONEY
     )
     usd_per_kwh: float | None = _optional("Electricity price", "", "$/kWh", 0, 100, **_OWNED)
-    budget_usd: float | None = _large("Budget", "For training. 0 allows only free options.", "$", 0, 1e12, group="Money")
+    budget_usd: float | None = _large(
+        "Budget", "For training. 0 allows only free options.", "$", 0, 1e12, group="Money"
+    )
     deadline_days: float | None = _optional(
         "Deadline", "Finds the cheapest GPUs that meet it.", "days", 0.001, 36_500, group="Money"
     )
@@ -211,7 +229,12 @@ class TrainingInputs(Section):
     )
     pilot_epochs: int | None = whole(None, "Pilot's epochs", "Blank is as planned.", low=1, high=10_000, **_PILOT)
     pilot_length: float | None = _optional(
-        "Pilot's accepted length", "On your traffic, with the bonus token.", "tokens", 1, 65, **_PILOT
+        "Pilot's accepted length",
+        "On your own prompts, at the full block, with the bonus token.",
+        "tokens",
+        1,
+        65,
+        **_PILOT,
     )
 
     measured_step_seconds: float | None = _optional(
@@ -220,8 +243,17 @@ class TrainingInputs(Section):
     log: str = text(
         "",
         "Trainer log",
-        "Or paste a few progress lines. Evaluation output gives a pilot's length.",
+        "Or paste a few progress lines, of this run or of its pilot.",
         longest=200_000,
         lines=True,
         **_CALIBRATE,
     )
+
+    @property
+    def samples_at_once(self) -> int:
+        return self.count * self.micro_batch
+
+    @property
+    def whole_batch(self) -> int:
+        """The nearest global batch that splits evenly, as the trainers insist."""
+        return max(round(self.global_batch / self.samples_at_once), 1) * self.samples_at_once

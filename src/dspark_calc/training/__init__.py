@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 from dspark_calc.core.lazy import exports
 
 if TYPE_CHECKING:
-    from dspark_calc.training.afford import Allowance as Allowance
-    from dspark_calc.training.afford import samples_within_limits as samples_within_limits
     from dspark_calc.training.compare import Alternative as Alternative
     from dspark_calc.training.compare import Comparison as Comparison
     from dspark_calc.training.compare import compare_training as compare_training
@@ -14,9 +12,11 @@ if TYPE_CHECKING:
     from dspark_calc.training.fixes import find_fixes as find_fixes
     from dspark_calc.training.plan import TrainingPlan as TrainingPlan
     from dspark_calc.training.plan import plan_training as plan_training
+    from dspark_calc.training.sweeps import Allowance as Allowance
+    from dspark_calc.training.sweeps import samples_within_limits as samples_within_limits
 
 _HOMES = {
-    "Allowance": "afford",
+    "Allowance": "sweeps",
     "Alternative": "compare",
     "Comparison": "compare",
     "Fix": "fixes",
@@ -24,7 +24,7 @@ _HOMES = {
     "compare_training": "compare",
     "find_fixes": "fixes",
     "plan_training": "plan",
-    "samples_within_limits": "afford",
+    "samples_within_limits": "sweeps",
 }
 __all__ = list(_HOMES)
 __getattr__ = exports(__name__, _HOMES)

@@ -1,4 +1,4 @@
-"""The fitted constants of the time model, and how far its estimates may be off.
+"""The fitted constants of the time and memory models, and how far the times may be off.
 
 `python -m tools.fit_training` refits the constants. tests/accuracy holds the spreads to the measured runs' errors.
 """
@@ -6,6 +6,7 @@
 from typing import NamedTuple
 
 from dspark_calc.catalog import load
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Range
 
 
@@ -22,9 +23,16 @@ class Efficiency(NamedTuple):
     unfused_attention_slowdown: float
     """Uncompiled FlexAttention against a bf16 matmul. It is about the gap between Hopper's bf16 and fp32 rates."""
     dense_capture_share: float
-    """The share of the best matmul rate that a dense target reaches while its hidden states are exported."""
+    """The share of the best matmul rate that a dense target reaches while a server exports its hidden states."""
+    transformers_capture_share: float
+    """The same where the trainer runs the target itself, in transformers. Padding counts as work."""
     expert_capture_share: float
     """The same for a mixture of experts, over its active weights."""
+    reserve_share: float
+    """What PyTorch's allocator holds beyond the live tensors even when memory is short."""
+    least_capture_copies: float
+    most_capture_copies: float
+    """Batches of changing lengths fragment memory. A capture needs so many times one batch, and takes up to so many."""
 
 
 FITTED = Efficiency(**load("training_fit")["constants"])
@@ -41,13 +49,14 @@ class Spread(NamedTuple):
         return Range(self.low * middle, middle, self.high * middle)
 
 
+def _either_way(factor: float) -> Spread:
+    return Spread(1 / factor, factor)
+
+
 MEASURED_STEP = Spread(0.85, 1.15)
 """Covers every measured step time."""
-UNMEASURED_STEP = Spread(0.7, 1.5)
-"""A judgement, for a device or a trainer that no measured run covers."""
-CALIBRATED_STEP = Spread(0.95, 1.05)
-CAPTURE = Spread(0.5, 2)
-STORAGE = Spread(1, 1.5)
-"""The catalog's rates are for long sequential transfers, so real ones are only ever slower."""
-REGENERATION = Spread(0.5, 3)
-"""For regeneration, which no published rate backs."""
+UNMEASURED_STEP = _either_way(judged("training.unmeasured_step_spread"))
+CALIBRATED_STEP = _either_way(judged("training.measured_step_spread"))
+CAPTURE = _either_way(judged("training.capture_spread"))
+REGENERATION = _either_way(judged("training.regeneration_spread"))
+STORAGE = Spread(1, judged("training.storage_spread"))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from dspark_calc.core.results import Breakdown, Range
 
-StageName = Literal["regenerate", "capture", "train", "checkpoints"]
+StageName = Literal["regenerate", "capture", "train", "checkpoints", "evaluate"]
 Bottleneck = Literal["gpu", "link", "disk", "capture"]
 
 
@@ -23,11 +23,11 @@ class Stage:
     alongside: bool = False
     """Runs on its own GPUs for as long as training does, so it adds money but no time."""
     tokens_per_second: float | None = None
-    """Through the target, for one GPU."""
+    """The data's tokens through the target, for one GPU. Padding does not count."""
     gpus_per_target: int | None = None
     """How many GPUs one copy of the target is split over."""
     batch: int | None = None
-    """Samples of the longest length that go through the target at once: 32, halved until they fit."""
+    """Samples that go through one copy of the target at once."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +39,6 @@ class RunTiming:
     """From the formulas, even where a measured step replaces it."""
     measured_step_seconds: float | None = None
     limited_by: Bottleneck
-
-
-Timing = RunTiming
-"""Its released name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +72,8 @@ class Estimate:
     """With the CUDA context and the allocator's reserve."""
     fits: bool
     """Whether every stage fits in GPU memory."""
+    tight: bool = False
+    """It fits, but with too little to spare to rely on."""
     step_seconds: float | None
     """One optimizer step."""
     total_seconds: float | None

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import Quantity, Symbol, given
 from dspark_calc.drafter import Drafter, planned_drafter
 from dspark_calc.forward import Network, target_network
@@ -24,6 +23,9 @@ class Job:
     scenario: Scenario
     """For how the drafter will be served."""
     efficiency: Efficiency = FITTED
+    capture_batch: int | None = None
+    """Set to score a run that used another than the one that we would choose."""
+    measured_step_seconds: float | None = None
     step_scale: float = 1
     """A step measured on another setup, over the estimate for that setup."""
 
@@ -71,20 +73,11 @@ class Job:
 
     @cached_property
     def global_batch(self) -> Symbol:
-        return given("G", self.inputs.global_batch, "global batch")
+        return given("G", self.inputs.whole_batch, "global batch")
 
     def accumulation(self) -> Quantity:
-        """Micro-steps that each GPU runs for one optimizer step. Refuses a batch that does not split evenly."""
-        inputs = self.inputs
-        at_once = inputs.count * inputs.micro_batch
-        if inputs.global_batch % at_once:
-            nearest = max(round(inputs.global_batch / at_once), 1) * at_once
-            raise InputError(
-                f"A global batch of {inputs.global_batch:,} does not divide among {inputs.count:,} GPUs with a "
-                f"micro-batch of {inputs.micro_batch:,}. Enter a multiple of {at_once:,}, such as {nearest:,}.",
-                "training.global_batch",
-            )
-        return self.global_batch / (self.gpus * given("b", inputs.micro_batch, "micro-batch"))
+        """Micro-steps that each GPU runs for one optimizer step."""
+        return self.global_batch / (self.gpus * given("b", self.inputs.micro_batch, "micro-batch"))
 
 
 def job_of(scenario: Scenario) -> Job:

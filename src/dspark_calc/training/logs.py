@@ -5,16 +5,16 @@ Each trainer's folder has a `log` module, whose `read(text)` gives a Reading, or
 
 import re
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from importlib import import_module
-from typing import NamedTuple
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 from dspark_calc.catalog.trainers import TRAINER_CARDS
 from dspark_calc.core.errors import InputError
-from dspark_calc.core.results import Notice
-from dspark_calc.scenario import Scenario
-from dspark_calc.scenario.training import TrainingInputs
+
+Record = TypeVar("Record")
 
 FIELD = "training.log"
 ANY_WORKLOAD = ""
@@ -31,6 +31,11 @@ class Reading(NamedTuple):
     """With the bonus token. By `serving.workload` where benchmarks were run, else under ANY_WORKLOAD."""
     length_basis: str = ""
     """What the lengths were measured on, to follow "measured"."""
+    total_steps: int | None = None
+    global_batch: int | None = None
+    """Of the run, where its lines say."""
+    question: str = ""
+    """What the user must settle before a figure in it can be used."""
 
     def accepted_length(self, workload: str) -> float | None:
         """A workload that no benchmark stands for gets the mean of those that were run."""
@@ -65,42 +70,24 @@ def _checked(reading: Reading) -> Reading:
     return reading
 
 
-def step_seconds_from_log(text: str) -> float:
-    """Seconds per optimizer step, without the run's start-up where the lines allow."""
-    seconds = read_log(text).step_seconds
-    if seconds is None:
-        raise InputError("These lines hold an evaluation, but no step that can be timed.", FIELD)
-    return seconds
+def oldest_first(records: Sequence[Record], step_of: Callable[[Record], float]) -> list[Record]:
+    """Some log viewers put the newest line first. A resumed run steps back too, but only now and then."""
+    moves = [after - before for before, after in pairwise(map(step_of, records))]
+    return list(records[::-1] if sum(move < 0 for move in moves) > sum(move > 0 for move in moves) else records)
 
 
-def measured_step_seconds(inputs: TrainingInputs) -> float | None:
-    """A typed step wins over a log. Another trainer's step is another amount of work, so its log says nothing."""
-    if inputs.measured_step_seconds or not inputs.log:
-        return inputs.measured_step_seconds
-    reading = read_log(inputs.log)
-    return reading.step_seconds if reading.trainer == inputs.trainer else None
+def in_order(text: str, step_pattern: re.Pattern[str]) -> str:
+    """The lines, oldest first by the step that this pattern's group finds in them."""
+    steps = [int(step) for step in step_pattern.findall(text)]
+    return text if oldest_first(steps, float) == steps else "\n".join(reversed(text.splitlines()))
 
 
-def log_notices(scenario: Scenario) -> Iterator[Notice]:
-    inputs = scenario.training
-    if not inputs.log:
-        return
-    reading = read_log(inputs.log)
-    if reading.step_seconds and reading.trainer != inputs.trainer:
-        wording = "This log is from {other}, and the plan uses another trainer, so its step time is not used."
-        facts = {"other": TRAINER_CARDS[reading.trainer].name}
-        yield Notice("other_trainers_log", "warning", wording, facts, "Clear the log", {FIELD: ""})
-    length = round(reading.accepted_length(scenario.serving.workload) or 0, 2)
-    if length and length != inputs.pilot_length:
-        wording = "This log shows an accepted length of {length}, measured {basis}. As a pilot's, it moves the estimate"
-        yield Notice(
-            "logged_length",
-            "note",
-            wording + ("." if inputs.pilot_samples else " once you enter that run's samples and epochs under Pilot."),
-            {"length": f"{length:.2f}", "basis": reading.length_basis},
-            "Use it as the pilot's length",
-            {"training.pilot_length": length},
-        )
+def cut_short(trainer: str, key: str) -> InputError:
+    name = TRAINER_CARDS[trainer].name
+    return InputError(
+        f"These lines of {name} end before {key}, as if cut at a terminal's edge. Paste whole lines.",
+        FIELD,
+    )
 
 
 def usual_seconds(step_seconds: Sequence[float]) -> float | None:

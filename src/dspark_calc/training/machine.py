@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 from dspark_calc import hardware
 from dspark_calc.catalog.hardware import DEVICES, LINKS, STORAGE, Device, Link, Storage
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.hardware import GIB
 from dspark_calc.scenario.training import TrainingInputs
+from dspark_calc.training.efficiency import FITTED
 
-__all__ = ["GIB", "GPUS_PER_NODE", "Machine", "Nodes", "machine_of"]
-
-GPUS_PER_NODE = 8
-HOST_MEMORY_PER_GPU_MEMORY = 2
-"""Assumed where the user does not say. Rented nodes have about 3 times their GPU memory, workstations often less."""
+_HOST_MEMORY_PER_GPU_MEMORY = judged("training.host_memory_per_gpu_memory")
+_TIGHT_SHARE = judged("training.tight_share")
 
 
 class Nodes(NamedTuple):
@@ -50,16 +49,26 @@ class Machine:
     context_bytes: float
 
     def memory_for(self, tensor_bytes: float) -> float:
-        """What a process with so many live tensors takes from the card."""
+        """The least that a process with so many live tensors needs of the card."""
         return tensor_bytes * (1 + self.allocator_reserve) + self.context_bytes
+
+    def taken(self, needed_bytes: float, wanted_bytes: float) -> float:
+        """PyTorch keeps freed memory for as long as the card has room, and gives it back when it runs short."""
+        return max(needed_bytes, min(wanted_bytes, self.capacity_bytes))
+
+    @property
+    def roomy_bytes(self) -> float:
+        """A run that takes more than this is tight."""
+        return (1 - _TIGHT_SHARE) * self.capacity_bytes
 
     @property
     def tensor_room_bytes(self) -> float:
-        return (self.capacity_bytes - self.context_bytes) / (1 + self.allocator_reserve)
+        return (self.roomy_bytes - self.context_bytes) / (1 + self.allocator_reserve)
 
     @property
-    def gpus_per_machine(self) -> int:
-        return self.device.gpus_per_machine
+    def can_join_machines(self) -> bool:
+        """Whether clouds rent these as a cluster. PCIe cards come one machine at a time."""
+        return not (self.device.unified_memory or (self.device.interconnect or "pcie").startswith("pcie"))
 
 
 def machine_of(inputs: TrainingInputs) -> Machine:
@@ -72,7 +81,7 @@ def machine_of(inputs: TrainingInputs) -> Machine:
     read_gb_s = inputs.storage_read_gb_s or storage.read_gb_s
     disk_tb = inputs.disk_tb or storage.typical_capacity_tb
     assumed_host_bytes = device.memory_bytes * (
-        1 if device.unified_memory else HOST_MEMORY_PER_GPU_MEMORY * min(inputs.count, device.gpus_per_machine)
+        1 if device.unified_memory else _HOST_MEMORY_PER_GPU_MEMORY * min(inputs.count, device.gpus_per_machine)
     )
     return Machine(
         device=device,
@@ -88,6 +97,6 @@ def machine_of(inputs: TrainingInputs) -> Machine:
         write_bytes_per_second=1e9 * (inputs.storage_write_gb_s or storage.write_gb_s or read_gb_s),
         disk_bytes=None if disk_tb is None else 1e12 * disk_tb,
         host_memory_bytes=1e9 * inputs.host_memory_gb if inputs.host_memory_gb else assumed_host_bytes,
-        allocator_reserve=inputs.allocator_reserve,
+        allocator_reserve=FITTED.reserve_share if inputs.allocator_reserve is None else inputs.allocator_reserve,
         context_bytes=inputs.context_gib * GIB,
     )

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
+from dspark_calc.training.amount import pilot_amount, with_amount
 from dspark_calc.training.plan import TrainingPlan, try_plan
-from dspark_calc.training.variants import with_amount
 
-_SAMPLES = (50_000, 30_000, 20_000, 10_000, 5000)
-"""Below these, a run says little about a large one."""
-_EPOCHS = 3
-_USUAL_SHARE, _LARGEST_SHARE = 0.1, 0.3
-_SMALL_RUN_USD, _SMALL_RUN_SECONDS = 50, 12 * 3600
+_LARGEST_SHARE = 0.35
+_LARGE_RUN_SECONDS = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -27,26 +25,21 @@ class Pilot:
         return {"training.pilot_samples": data.samples, "training.pilot_epochs": data.epochs}
 
 
-def is_large(plan: TrainingPlan) -> bool:
-    """Whether it can be run, and would be a real loss if it disappointed."""
-    costly = (plan.total_seconds or 0) >= _SMALL_RUN_SECONDS or (plan.total_cost or 0) >= _SMALL_RUN_USD
-    return plan.runs and costly and plan.job.data.samples > 2 * _SAMPLES[-1]
+def wants_pilot(plan: TrainingPlan) -> bool:
+    """Whether it can be run, would be a real loss if it disappointed, and has had no pilot."""
+    long = (plan.total_seconds or 0) >= _LARGE_RUN_SECONDS
+    return plan.runs and not plan.piloted and (long or (plan.total_cost or 0) >= judged("training.large_run_usd"))
 
 
 def pilot_for(scenario: Scenario, changes: Changes | None = None) -> Pilot | None:
-    """The same drafter, trainer and hardware for about a tenth of the time. `changes` may be a recipe's.
+    """The same drafter, trainer and hardware on about a tenth of the training. `changes` may be a recipe's.
 
-    None where the run cannot be made, or is so small that it is its own pilot.
+    None where the run wants no pilot, or one would save little.
     """
     large = try_plan(scenario, changes or {})
-    if not (large and large.total_seconds and is_large(large)):
+    if not (large and large.total_seconds and wants_pilot(large)):
         return None
-    scenario, epochs = scenario.changed(changes or {}), min(large.job.data.epochs, _EPOCHS)
-    pilot, share = None, 1.0
-    for samples in (count for count in _SAMPLES if count < scenario.data.samples):
-        smaller = as_edit(scenario, with_amount(scenario.training, samples, epochs))
-        if (plan := try_plan(scenario, smaller)) and plan.total_seconds:
-            pilot, share = Pilot(smaller, plan), plan.total_seconds / large.total_seconds
-        if share <= _USUAL_SHARE:
-            break
-    return pilot if share <= _LARGEST_SHARE else None
+    scenario = large.job.scenario
+    smaller = as_edit(scenario, with_amount(scenario.training, *pilot_amount(scenario.data)))
+    plan = try_plan(scenario, smaller)
+    return Pilot(smaller, plan) if plan and (plan.total_seconds or 0) <= _LARGEST_SHARE * large.total_seconds else None

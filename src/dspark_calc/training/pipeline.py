@@ -1,4 +1,4 @@
-"""A real trainer's whole run: regenerate, capture, train, write checkpoints."""
+"""A real trainer's whole run: regenerate, capture, train, write checkpoints, evaluate."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,11 @@ from dspark_calc.training import efficiency, sizes
 from dspark_calc.training.efficiency import Spread
 from dspark_calc.training.estimate import Estimate, RunTiming, Stage, Workings
 from dspark_calc.training.job import Job
-from dspark_calc.training.logs import measured_step_seconds
 from dspark_calc.training.shapes import Formulas
-from dspark_calc.training.step import OptimizerStep, captured_tokens, gpu_terms, offline_step, served_step, shared_step
+from dspark_calc.training.step import OptimizerStep, gpu_terms, offline_step, served_step, shared_step
 from dspark_calc.training.target_side import (
     MOST_GPUS_PER_TARGET,
-    capture_rate,
+    capture_work,
     place_for_capture,
     place_for_regeneration,
     prefill_flops,
@@ -23,6 +22,9 @@ from dspark_calc.training.target_side import (
 from dspark_calc.training.terms import CACHE, CHECKPOINTS, OPTIMIZER, REGENERATED_TEXT, TARGET
 from dspark_calc.training.trainers import Trainer
 
+EVALUATION_MINUTES = 10
+"""What the launch gives the trial that measures the trained drafter."""
+
 
 class _Timed(NamedTuple):
     stage: Stage
@@ -31,10 +33,10 @@ class _Timed(NamedTuple):
 
 
 def estimate_run(job: Job, trainer: Trainer) -> Estimate:
-    return _Run(job, trainer).estimate()
+    return _Pipeline(job, trainer).estimate()
 
 
-class _Run:
+class _Pipeline:
     """The figures that several stages need, worked out once."""
 
     def __init__(self, job: Job, trainer: Trainer) -> None:
@@ -48,9 +50,9 @@ class _Run:
         self.disk = sizes.disk_terms(job, trainer, shapes, self.sample_bytes, self.steps)
         self.memory = sizes.training_memory(job, trainer)
         self.write_rate = given("w", job.machine.write_bytes_per_second, "storage write rate, bytes/s")
+        self.capture = capture_work(job, trainer, place_for_capture(job, trainer, job.inputs.count).batch)
         self.step = self._step(job.matmul_rate) if job.matmul_rate else None
-        self.measured_seconds = measured_step_seconds(job.inputs)
-        self.step_seconds = (self.measured_seconds or self.step.seconds) if self.step else None
+        self.step_seconds = (job.measured_step_seconds or self.step.seconds) if self.step else None
         self.capture_gpus = self._capture_gpus()
 
     def _disk_bytes(self, term: Term) -> int:
@@ -63,7 +65,9 @@ class _Run:
             *self._capture(),
             self._train(),
             self._save(),
+            self._evaluate(),
         ]
+        most_bytes = max(stage.memory_bytes or 0 for stage, _ in timed)
         timing = self._timing(timed)
         positions = job.data.samples * job.data.epochs * self.trainer.anchors_learned(job) * job.drafter.block_size
         return Estimate(
@@ -74,7 +78,8 @@ class _Run:
             micro_step_matmul_flops=round(self.flops.total),
             peak_tensor_bytes=round(memory.tensor_bytes),
             peak_memory_bytes=round(memory.peak.total),
-            fits=all(stage.fits for stage, _ in timed),
+            fits=most_bytes <= job.machine.capacity_bytes,
+            tight=job.machine.roomy_bytes < most_bytes <= job.machine.capacity_bytes,
             step_seconds=self.step_seconds,
             total_seconds=timing.stages.total if timing else None,
             steps=round(self.steps.value),
@@ -101,8 +106,8 @@ class _Run:
         if not job.online:
             return offline_step(job, trainer, on_gpu, self.sample_bytes)
         if shares_gpus(job, trainer):
-            return shared_step(job, trainer, self.shapes, on_gpu, rate, split=self.memory.gpus_per_target != 1)
-        return served_step(job, trainer, on_gpu, rate)
+            return shared_step(job, trainer, self.shapes, on_gpu, self.capture, split=self.memory.gpus_per_target != 1)
+        return served_step(job, trainer, on_gpu, self.capture)
 
     def _capture_gpus(self) -> int:
         job, trainer = self.job, self.trainer
@@ -119,14 +124,14 @@ class _Run:
             stages=Breakdown("seconds", {stage.name: formula for stage, formula in timed if formula}),
             step_sides=self.step.sides,
             estimated_step_seconds=self.step.seconds,
-            measured_step_seconds=self.measured_seconds,
+            measured_step_seconds=self.job.measured_step_seconds,
             limited_by=self.step.limited_by,
         )
 
     def _regenerate(self) -> _Timed:
         job, gpus = self.job, self.job.inputs.count + self.capture_gpus
         copy = place_for_regeneration(job, gpus)
-        rate = job.matmul_rate and regeneration_rate(job, job.matmul_rate, copy)
+        rate = job.matmul_rate and regeneration_rate(job, copy)
         answer_tokens = job.samples * job.mean_tokens * given("share", job.data.answer_share, "answer share")
         formula = rate and answer_tokens / (given("Nr", copy.working_gpus(gpus), "GPUs that regenerate") * rate)
         stage = Stage(
@@ -135,9 +140,10 @@ class _Run:
             seconds=_range(formula, efficiency.REGENERATION),
             disk_bytes=self._disk_bytes(REGENERATED_TEXT),
             memory_bytes=round(copy.memory_bytes),
-            fits=copy.fits,
+            fits=round(copy.memory_bytes) <= job.machine.capacity_bytes,
             tokens_per_second=rate.value if rate else None,
             gpus_per_target=copy.gpus,
+            batch=copy.batch,
         )
         return _Timed(stage, formula)
 
@@ -147,12 +153,11 @@ class _Run:
         if job.online and not self.capture_gpus:
             return []
         gpus = self.capture_gpus or job.inputs.count
-        copy = place_for_capture(job, self.trainer, gpus)
-        rate = job.matmul_rate and capture_rate(job, job.matmul_rate)
+        copy, (tokens, rate) = place_for_capture(job, self.trainer, gpus), self.capture
         formula, seconds = None, self._training_seconds() if job.online else None
         if rate and not job.online:
             working = given("Nc", copy.working_gpus(gpus), "GPUs that run the target")
-            computing = job.samples * captured_tokens(job, self.trainer) / (working * rate)
+            computing = job.samples * tokens / (working * rate)
             writing = job.samples * self.sample_bytes / self.write_rate
             formula = largest(computing, writing)
             ends = zip(efficiency.CAPTURE, efficiency.STORAGE, strict=True)
@@ -164,24 +169,26 @@ class _Run:
             seconds=seconds,
             disk_bytes=self._disk_bytes(CACHE),
             memory_bytes=round(copy.memory_bytes),
-            fits=copy.fits,
+            fits=round(copy.memory_bytes) <= job.machine.capacity_bytes,
             alongside=job.online,
-            tokens_per_second=rate.value if rate else None,
+            tokens_per_second=self._captured_per_second(),
             gpus_per_target=copy.gpus,
             batch=copy.batch,
         )
         return [_Timed(stage, formula)]
 
+    def _captured_per_second(self) -> float | None:
+        return self.job.data.mean_tokens / self.capture.sample_seconds if self.capture.rate else None
+
     def _train(self) -> _Timed:
         job, peak_bytes = self.job, round(self.memory.peak.total)
-        shared_rate = capture_rate(job, job.matmul_rate) if job.matmul_rate and self.memory.gpus_per_target else None
         stage = Stage(
             name="train",
             gpus=job.inputs.count,
             seconds=self._training_seconds(),
             memory_bytes=peak_bytes,
             fits=peak_bytes <= job.machine.capacity_bytes,
-            tokens_per_second=shared_rate.value if shared_rate else None,
+            tokens_per_second=self._captured_per_second() if self.memory.gpus_per_target else None,
             gpus_per_target=self.memory.gpus_per_target,
         )
         return _Timed(
@@ -192,7 +199,7 @@ class _Run:
         if self.step is None or self.step_seconds is None:
             return None
         seconds = self.steps.value * self.step_seconds
-        if self.measured_seconds:
+        if self.job.measured_step_seconds:
             return efficiency.CALIBRATED_STEP.around(seconds)
         on_gpu = efficiency.MEASURED_STEP if self.trainer.is_measured(self.job) else efficiency.UNMEASURED_STEP
         return self.step.spread(on_gpu).around(seconds)
@@ -209,14 +216,20 @@ class _Run:
         )
         return _Timed(stage, formula)
 
+    def _evaluate(self) -> _Timed:
+        """The machine stays rented meanwhile."""
+        formula = given("trial", 60 * EVALUATION_MINUTES, "seconds of measuring the drafter") if self.step else None
+        gpus = self.job.inputs.count + self.capture_gpus
+        return _Timed(Stage(name="evaluate", gpus=gpus, seconds=_range(formula, Spread(1, 1))), formula)
+
     def _run_flops(self) -> Breakdown:
         job, trainer = self.job, self.trainer
         passes = (self.steps * job.gpus * self.micro_steps).named("J", "micro-steps in the run, over all GPUs")
-        one_pass = job.samples * captured_tokens(job, trainer)
+        one_pass = job.samples * self.capture.tokens
         terms: Formulas = {
             "drafter matmuls": passes * given("C", self.flops.total, "matmul FLOPs in a micro-step"),
             "drafter attention": passes * self.shapes.attention_flops(trainer.visible_keys(job)),
-            TARGET: (job.epochs * one_pass if job.online else one_pass) * prefill_flops(job),
+            TARGET: (job.epochs * one_pass if job.online else one_pass) * prefill_flops(job, self.capture.tokens.value),
         }
         if update := trainer.optimizer_flops(self.shapes):
             terms[OPTIMIZER] = self.steps * job.gpus * update

@@ -8,20 +8,18 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Breakdown, Changes, Notice, Range, gravest_first
 from dspark_calc.drafter.recipes import mismatch_notices
 from dspark_calc.scenario import Scenario, as_edit
-from dspark_calc.scenario.measured import as_measured, changed_since, outdated_notices, parts_changed, without_outdated
 from dspark_calc.training import money, notices
 from dspark_calc.training.amount import amount_of_job
+from dspark_calc.training.calibration import calibrated
+from dspark_calc.training.edits import with_trainer
 from dspark_calc.training.estimate import Bottleneck, Estimate
 from dspark_calc.training.job import Job, job_of
 from dspark_calc.training.pipeline import estimate_run
-from dspark_calc.training.rule_of_thumb import RULE_OF_THUMB, estimate_by_rule
+from dspark_calc.training.rule_of_thumb import estimate_by_rule
 from dspark_calc.training.trainers import TRAINERS
 from dspark_calc.training.trainers.base import UNSUPPORTED
-from dspark_calc.training.variants import with_trainer
 
 _NOT_IN_JSON = {"json": False}
-_DECISIVE = {"training.device", "training.trainer", "training.tflops", "training.bandwidth_gb_s"}
-"""Our error on one device and trainer says nothing about our error on another."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +33,8 @@ class TrainingPlan(Estimate):
     """Predicted at the full block on Serve's workload, with the bonus token."""
     accepted_length_low: float
     accepted_length_high: float
+    piloted: bool
+    """The accepted length follows a pilot's result."""
     capacity_bytes: int
     disk_fits: bool
     supported: bool
@@ -53,12 +53,20 @@ class TrainingPlan(Estimate):
         return not self.problems
 
     @property
-    def problems(self) -> list[Notice]:
-        return [notice for notice in self.notices if notice.level == "problem"]
+    def is_safe(self) -> bool:
+        """Whether a search may offer it, if its data fits the disk: it runs, is not tight, and can be rented."""
+        machine = self.job.machine
+        one_machine = self.gpus <= machine.device.gpus_per_machine
+        available = one_machine or machine.can_join_machines or self.job.inputs.ownership == "owned"
+        return available and not self.tight and all(each.code in notices.DISK_CODES for each in self.problems)
 
     @property
-    def unsupported(self) -> list[Notice]:
-        return [notice for notice in self.notices if notice.code.startswith(UNSUPPORTED)]
+    def can_be_offered(self) -> bool:
+        return self.is_safe and self.runs
+
+    @property
+    def problems(self) -> list[Notice]:
+        return [notice for notice in self.notices if notice.level == "problem"]
 
     @property
     def over_budget(self) -> bool:
@@ -89,15 +97,13 @@ def try_plan(scenario: Scenario, changes: Changes) -> TrainingPlan | None:
 
 
 def _plan(scenario: Scenario) -> TrainingPlan:
-    scenario, step_scale, on_measurements = _calibrated(scenario)
-    job = replace(job_of(scenario), step_scale=step_scale)
-    if job.inputs.trainer == RULE_OF_THUMB:
-        job.accumulation()  # The rule has no use for it, but a batch that the GPUs do not divide is still refused.
-        estimate, limits = estimate_by_rule(job), []
-    else:
-        trainer = TRAINERS[job.inputs.trainer]
+    job, on_measurements = calibrated(job_of(scenario))
+    if trainer := TRAINERS.get(job.inputs.trainer):
         estimate = estimate_run(job, trainer)
-        limits = list(trainer.notices(job, estimate))
+        limits = [*trainer.limits(job), *notices.machine_notices(job, estimate)]
+        on_measurements += notices.assumption_notices(job)
+    else:
+        estimate, limits = estimate_by_rule(job), []
     budget = amount_of_job(job)
     predicted = estimate_length(scenario, job.target, job.drafter, budget)
     length = predicted.length
@@ -109,7 +115,8 @@ def _plan(scenario: Scenario) -> TrainingPlan:
         *mismatch_notices(scenario.drafter, job.target),
         *notices.data_notices(job, estimate),
         *(notices.with_smaller_batch(job, notice) for notice in predicted.notices),
-        *notices.time_notices(job, estimate),
+        *notices.batch_notices(job),
+        *notices.other_models_pilot(scenario),
         *on_measurements,
         *money.missing_prices(job, estimate),
         *notices.limit_notices(job, estimate, bill.usd.middle if bill else None),
@@ -123,6 +130,7 @@ def _plan(scenario: Scenario) -> TrainingPlan:
         accepted_length=length.middle,
         accepted_length_low=length.low,
         accepted_length_high=length.high,
+        piloted=predicted.basis == "pilot",
         capacity_bytes=job.machine.capacity_bytes,
         disk_fits=job.machine.disk_bytes is None or estimate.disk_bytes <= job.machine.disk_bytes,
         supported=not any(notice.code.startswith(UNSUPPORTED) for notice in limits),
@@ -151,34 +159,3 @@ def _with_another_trainer(scenario: Scenario, plan: TrainingPlan) -> Iterator[No
             yield replace(notice, remedy=remedy, changes=changes)
         else:
             yield notice
-
-
-def _calibrated(scenario: Scenario) -> tuple[Scenario, float, list[Notice]]:
-    """The scenario without the measurements from another setup, and the factor that such a step gives this one."""
-    current = without_outdated(scenario)
-    for path in notices.UNCALIBRATED:
-        changed = changed_since(scenario, path)
-        if changed and not _DECISIVE & changed.keys() and (scale := _measured_over_estimated(scenario, path)):
-            wording = (
-                "Your step was measured before the {parts} changed, so it only calibrates this estimate: there it took "
-                "{step_ratio} what we estimate, and so does the step here."
-            )
-            facts: dict[str, float | str] = {"parts": parts_changed(scenario, [path]), "step_ratio": scale}
-            notice = Notice(
-                "calibrated_elsewhere", "note", wording, facts, "Clear the measurement", notices.UNCALIBRATED
-            )
-            return (current, scale, [notice, *outdated_notices(scenario.changed(notices.UNCALIBRATED), "training")])
-    return (current, 1, outdated_notices(scenario, "training"))
-
-
-def _measured_over_estimated(scenario: Scenario, path: str) -> float | None:
-    if scenario.training.trainer not in TRAINERS:
-        return None
-    try:
-        job = job_of(without_outdated(as_measured(scenario, path)))
-        timing = estimate_run(job, TRAINERS[job.inputs.trainer]).workings.timing
-    except InputError:
-        return None
-    if timing is None or timing.measured_step_seconds is None:
-        return None
-    return timing.measured_step_seconds / timing.estimated_step_seconds

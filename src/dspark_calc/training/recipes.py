@@ -1,41 +1,62 @@
-"""The recipes worth their money: for each depth, the longest accepted length that each sum buys."""
+"""The one search for recipes, behind Decide, Better value and Make it fit.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+A *setup* is all that decides whether a run fits in memory and how fast it goes: hardware, trainer, capture mode, depth,
+anchors and vocabulary. Each is planned once. Its *candidates* differ in the amount of training, and are only forecast.
+"""
+
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import NamedTuple, TypeVar
 
+from dspark_calc.acceptance import ENOUGH_STEPS, PAPER_BUDGET, LearningCurve
+from dspark_calc.acceptance.recipe import FEW_STEPS
 from dspark_calc.catalog.hardware import STORAGE
-from dspark_calc.core.results import Changes
+from dspark_calc.catalog.judgements import judged
+from dspark_calc.core.results import Changes, Range
+from dspark_calc.drafter import Drafter
 from dspark_calc.scenario import Scenario, as_edit
+from dspark_calc.scenario.training import TrainingInputs
 from dspark_calc.target import target_of
-from dspark_calc.training.plan import TrainingPlan
-from dspark_calc.training.search.space import DEPTHS, PAPER_SAMPLES, Run, SearchSpace, Setup
-from dspark_calc.training.variants import gpus_at_hand, on_rented
+from dspark_calc.training.amount import batch_for_enough_steps
+from dspark_calc.training.edits import SMALL_VOCABULARY, divided, gpus_at_hand, on_rented, with_trainer
+from dspark_calc.training.forecast import Forecaster
+from dspark_calc.training.plan import TrainingPlan, try_plan
+from dspark_calc.training.trainers import TRAINERS, Trainer
+from dspark_calc.training.trainers.base import UNSUPPORTED
 
-_RENTALS = (("rtx_pro_6000_server", 1), ("h200", 1), ("h200", 8))
+Item = TypeVar("Item")
+
+DEPTHS = (2, 3, 5)
+SAME_LENGTH = judged("training.same_length_share")
+FEWEST_ANCHORS = int(judged("training.fewest_anchors"))
+_SAMPLES = (5000, 10_000, 20_000, 40_000, 70_000, 120_000, 200_000, 350_000, 600_000, 1_000_000)
+_FEWEST_SAMPLES_BY_EPOCHS = {1: 0, 2: 0, 3: 0, 5: 100_000, 7: 400_000, 10: 1_000_000}
+"""Where several published runs back the accepted length. More epochs on fewer samples are predicted too high."""
+_RENTALS = (("h100_sxm", 8), ("rtx_pro_6000_server", 1), ("h200", 1), ("h200", 8))
 """Each is the cheapest of its memory that clouds commonly offer, alone or as one whole machine."""
 _LARGE_RENTALS = (("b200", 8), ("b300", 8), ("b300", 16))
-_MOST_DAYS = {"rented": 14, "owned": 30}
-_USUAL_USD_PER_KWH = 0.15
-_USUAL_STORAGE = "share_100gbe"
+_FEWER_CAPTURED_LAYERS = 3
+_PLANNED_AT = {"data.samples": 200_000, "data.epochs": 5}
+_MOST_SETUPS = 4
 _COST_STEP = 1.4
 """Of recipes whose costs lie closer together than this, one is offered."""
-_USEFUL_LENGTH = 1.5
-_FORECAST_SLACK = 1.5
+_DAY_OF_WAITING, _DOUBT = judged("training.day_of_waiting_share"), judged("training.doubt_factor")
 _SEARCHED = (
-    "data.samples",
-    "data.epochs",
-    "drafter.layers",
-    "drafter.captured_layers",
-    "drafter.draft_vocab",
-    "training.trainer",
-    "training.anchors",
-    "training.capture",
-    "training.capture_gpus",
-    "training.micro_batch",
-    "training.global_batch",
+    *("data.samples", "data.epochs", "drafter.layers", "drafter.draft_vocab"),
+    *(f"training.{name}" for name in ("trainer", "anchors", "capture", "capture_gpus", "micro_batch", "global_batch")),
 )
-_TRAFFIC = ("workload", "temperature", "thinking", "prompt_tokens", "answer_tokens", "target_bits", "weight_format")
+_TRAFFIC = (
+    "workload",
+    "language",
+    "temperature",
+    "thinking",
+    "prompt_tokens",
+    "answer_tokens",
+    "target_bits",
+    "weight_format",
+)
 """All that the accepted length reads from Serve's inputs."""
 _DEFAULTS = Scenario()
 
@@ -45,139 +66,289 @@ class Recipe:
     changes: Changes
     """Make Train show this very plan."""
     plan: TrainingPlan
-    cost: float
+    cost_range: Range
     """In dollars, with any regeneration."""
+
+    @property
+    def cost(self) -> float:
+        return self.cost_range.middle
 
     @property
     def accepted_length(self) -> float:
         return self.plan.accepted_length
 
     @property
-    def regeneration_cost(self) -> float:
-        return self.plan.bill.get("regenerate") if self.plan.bill else 0
+    def disk_bytes(self) -> int:
+        return self.plan.disk_bytes
+
+    @property
+    def regenerates(self) -> bool:
+        return self.plan.job.inputs.regenerate
+
+    @property
+    def piloted(self) -> bool:
+        return self.plan.piloted
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    changes: Changes
+    plan: TrainingPlan
+
+
+class Candidate(NamedTuple):
+    setup: Setup
+    samples: int
+    epochs: int
+    global_batch: int
+    seconds: float
+    usd: float
+    accepted_length: float
+    burden: float
+    """Its cost, or without a price its time, weighted for waiting and doubt."""
+
+    @property
+    def changes(self) -> dict[str, object]:
+        amount = {"data.samples": self.samples, "data.epochs": self.epochs, "training.global_batch": self.global_batch}
+        return {**self.setup.changes, **amount}
+
+
+def unbeaten(
+    items: Iterable[Item], *, cost: Callable[[Item], float], gain: Callable[[Item], float], margin: float = 0
+) -> list[Item]:
+    """Cheapest first, each gaining more than the one before it, by more than this share."""
+    best: list[Item] = []
+    bar = -math.inf
+    for item in sorted(items, key=lambda item: (cost(item), -gain(item))):
+        if gain(item) > bar:
+            best.append(item)
+            bar = gain(item) + margin * abs(gain(item))
+    return best
+
+
+def backed_epochs(samples: int, epochs: int) -> int:
+    """So many, or the most that published runs back on so few samples."""
+    return min(epochs, max(most for most, fewest in _FEWEST_SAMPLES_BY_EPOCHS.items() if samples >= fewest))
+
+
+def _frontier(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return unbeaten(candidates, cost=lambda each: each.burden, gain=lambda each: each.accepted_length)
+
+
+class RecipeSearch:
+    """The plans near a scenario. It remembers its work, so a search that was cut short loses nothing."""
+
+    def __init__(self, scenario: Scenario, most_samples: int | None = None, most_days: float = math.inf) -> None:
+        self.scenario, self.most_seconds = scenario, 86400 * most_days
+        self.most_samples = scenario.data.samples if most_samples is None else most_samples
+        self._plans: dict[frozenset[tuple[str, object]], TrainingPlan | None] = {}
+        self._candidates: dict[int, list[Candidate]] = {}
+        self._lengths: dict[tuple[Drafter, float], dict[tuple[int, int, int], float]] = {}
+        self._recipes: list[Setup] | None = None
+
+    def plan(self, changes: Changes) -> TrainingPlan | None:
+        key = frozenset(changes.items())
+        if key not in self._plans:
+            self._plans[key] = try_plan(self.scenario, changes)
+        return self._plans[key]
+
+    def within(self, changes: Changes, gpus: int, *, online: bool) -> Changes | None:
+        """In this capture mode, on so many GPUs in all. None where the trainer cannot capture online on them."""
+        mode = {"training.capture": "online" if online else "offline", "training.capture_gpus": None}
+        changes = {**changes, **mode, "training.count": gpus}
+        if not online:
+            return changes
+        if not ((plan := self.plan(changes)) and plan.supported):
+            return None
+        if plan.capture_gpus and (shares := divided(plan.job.inputs, plan, gpus)):
+            return {**changes, **shares}
+        return {**changes, "training.capture_gpus": 0} if TRAINERS[plan.trainer].can_share_gpus else None
+
+    def candidates(self, machines: Sequence[Changes], depths: Sequence[int]) -> Generator[None, None, list[Candidate]]:
+        """Pauses after each setup. Only the most promising at the first depth get the other depths."""
+        found: dict[int, list[Candidate]] = {}
+
+        def rate(setups: Iterable[Setup | None]) -> Iterator[None]:
+            for setup in setups:
+                yield None
+                if setup:
+                    found[id(setup.plan)] = self._candidates_of(setup)
+
+        yield from rate(self._shallow_setups(machines, depths[0]))
+        leading = [each.setup for each in _frontier(each for group in found.values() for each in group)]
+        promising = list(dict.fromkeys([*leading[-1:], *sorted(leading, key=leading.count, reverse=True)]))
+        refined = (changes for setup in promising[:_MOST_SETUPS] for changes in self._refinements(setup))
+        yield from rate(self._fitted({**changes, "drafter.layers": layers}) for changes in refined for layers in depths)
+        return [each for group in found.values() for each in group]
+
+    def recipes(self) -> Generator[None, None, list[Setup]]:
+        """For each depth, the longest accepted length that each sum buys, planned in full."""
+        if self._recipes is None:
+            inputs, by_depth, recipes = self.scenario.training, dict[int, list[Candidate]](), []
+            for machines, depths in _tiers(inputs):
+                # A warm start has its drafter's depth, whatever is entered.
+                for each in (yield from self.candidates(machines, depths[-1:] if inputs.start_from else depths)):
+                    if each.setup.plan.total_cost is not None:
+                        by_depth.setdefault(each.setup.plan.job.drafter.layers, []).append(each)
+                if by_depth:
+                    break
+            for candidates in by_depth.values():
+                planned = []
+                for each in _spaced(_frontier(candidates)):
+                    yield None
+                    if (plan := self.plan(each.changes)) and plan.can_be_offered and not plan.past_deadline:
+                        planned.append(Setup(each.changes, plan))
+                recipes += unbeaten(
+                    planned,
+                    cost=lambda each: each.plan.total_cost or 0,
+                    gain=lambda each: each.plan.accepted_length,
+                    margin=SAME_LENGTH / 2,
+                )
+            self._recipes = recipes
+        return self._recipes
+
+    def _shallow_setups(self, machines: Sequence[Changes], layers: int) -> Iterator[Setup | None]:
+        trainers = dict(TRAINERS)
+        for machine in machines:
+            there = self.scenario.changed(machine)
+            for trainer in list(trainers.values()):
+                changes = {**machine, **with_trainer(there, trainer.id), **_PLANNED_AT, "drafter.layers": layers}
+                for mode in self._capture_modes(trainer, changes, gpus_at_hand(there.training)):
+                    yield (setup := self._fitted(mode))
+                    if setup and _fails_anywhere(setup.plan):
+                        del trainers[trainer.id]
+                        break
+                    if setup and trainer.reduces_vocabulary and setup.plan.job.drafter.draft_vocab > SMALL_VOCABULARY:
+                        yield self._fitted({**mode, "drafter.draft_vocab": SMALL_VOCABULARY})
+
+    def _capture_modes(self, trainer: Trainer, changes: Changes, gpus: int) -> Iterator[Changes]:
+        yield from filter(None, [self.within(changes, gpus, online=False)])
+        if trainer.captures_online and (online := self.within(changes, gpus, online=True)):
+            yield online
+            if trainer.can_share_gpus and online["training.capture_gpus"]:
+                yield {**online, "training.count": gpus, "training.capture_gpus": 0}
+
+    def _fitted(self, changes: Changes) -> Setup | None:
+        """With the anchors halved until it has memory to spare, where that is all that stands in the way."""
+        while plan := self.plan(changes):
+            fewer, roomy_bytes = plan.job.inputs.anchors // 2, plan.job.machine.roomy_bytes
+            cramped = [stage.name for stage in plan.stages if (stage.memory_bytes or 0) > roomy_bytes]
+            if not (cramped == ["train"] and plan.supported and fewer >= FEWEST_ANCHORS):
+                return Setup(changes, plan)
+            changes = {**changes, "training.anchors": fewer}
+        return None
+
+    def _refinements(self, setup: Setup) -> Iterator[Changes]:
+        yield setup.changes
+        job = setup.plan.job
+        # Anchors count per packed row there, so the same setting trains on fewer positions.
+        per_row = 2 ** round(math.log2(job.inputs.anchors * job.data.max_tokens / job.data.mean_tokens))
+        packs_rows = TRAINERS[job.inputs.trainer].packs_rows
+        if packs_rows and "training.anchors" not in setup.changes and per_row > job.inputs.anchors:
+            yield {**setup.changes, "training.anchors": min(per_row, job.data.max_tokens)}
+        on_disk = Forecaster(setup.plan).most_samples_on_disk(1)
+        if on_disk is not None and on_disk < self.most_samples and job.drafter.captured_layers > _FEWER_CAPTURED_LAYERS:
+            yield {**setup.changes, "drafter.captured_layers": _FEWER_CAPTURED_LAYERS}
+
+    def _candidates_of(self, setup: Setup) -> list[Candidate]:
+        if id(setup.plan) not in self._candidates:
+            runs = setup.plan.is_safe and setup.plan.total_seconds is not None
+            self._candidates[id(setup.plan)] = list(self._grid(setup)) if runs else []
+        return self._candidates[id(setup.plan)]
+
+    def _grid(self, setup: Setup) -> Iterator[Candidate]:
+        plan, forecaster = setup.plan, Forecaster(setup.plan)
+        job, inputs, budget = plan.job, plan.job.inputs, plan.budget
+        curve = LearningCurve(job.scenario, job.target, job.drafter)
+        lengths = self._lengths.setdefault((job.drafter, budget.anchors_per_sample), {})
+        fewest_steps, idle_usd = FEW_STEPS if inputs.start_from else ENOUGH_STEPS, _idle_usd(plan)
+        for epochs, fewest_samples in _FEWEST_SAMPLES_BY_EPOCHS.items():
+            on_disk = forecaster.most_samples_on_disk(epochs)
+            most = self.most_samples if on_disk is None else min(self.most_samples, on_disk)
+            for samples in (*(count for count in _SAMPLES if count < most), most):
+                batch = batch_for_enough_steps(inputs, samples * epochs)
+                steps = round(samples * epochs / budget.samples_per_step * inputs.global_batch / batch)
+                if samples < fewest_samples or steps < fewest_steps:
+                    continue
+                seconds, usd, _ = forecaster.at(samples, epochs)
+                if seconds > self.most_seconds:
+                    break
+                # Beyond enough, more steps change nothing.
+                key = (samples, epochs, min(steps, ENOUGH_STEPS))
+                if key not in lengths:
+                    estimate = curve.estimate(replace(budget, samples=samples, epochs=epochs, optimizer_steps=steps))
+                    lengths[key] = estimate.length_at(estimate.draft_tokens)
+                weight = (1 + _DAY_OF_WAITING * seconds / 86400) * (_DOUBT if plan.doubts else 1)
+                burden = (usd + idle_usd or seconds) * weight
+                yield Candidate(setup, samples, epochs, batch, seconds, usd, lengths[key], burden)
 
 
 def search_recipes(
-    scenario: Scenario,
-    *,
-    budget_usd: float | None,
-    most_samples: int | None,
-    start_from: str | None = None,
-    regenerate: bool = True,
-) -> Iterator[Recipe]:
-    """Recipes that run, by depth and then by cost. The budget only filters them, so more of it never loses one.
-
-    Pass `regenerate=False` only where the answers in the data are known to be the target's own.
-    """
-    search, start = _search_for(scenario, most_samples, start_from, regenerate)
-    for run in search.runs():
-        if budget_usd is not None and run.forecast.usd > _FORECAST_SLACK * budget_usd:
-            continue
-        plan = search.space.plan(run.changes)
-        if not (plan and plan.runs and plan.total_cost is not None) or plan.past_deadline:
-            continue
-        if budget_usd is None or plan.total_cost <= budget_usd:
-            yield Recipe(as_edit(scenario, {**start, **run.changes}), plan, plan.total_cost)
-
-
-def survey_setups(
     scenario: Scenario, *, most_samples: int | None, start_from: str | None = None, regenerate: bool = True
-) -> Iterator[Setup]:
-    """The slow start of `search_recipes` in small steps, for a caller that must not block. The work is remembered."""
-    search, _ = _search_for(scenario, most_samples, start_from, regenerate)
-    for setup in search.setups():
-        yield setup
-        if _is_priced(setup):
-            yield from search.space.forecast_in_steps(setup)
+) -> Iterator[Recipe | None]:
+    """Recipes that run, by depth and then by cost, after pauses (None) for a caller that must not block.
 
-
-class _Search:
-    def __init__(self, scenario: Scenario, most_samples: int) -> None:
-        inputs = self.inputs = scenario.training
-        most_days = inputs.deadline_days or _MOST_DAYS[inputs.ownership]
-        self.space = SearchSpace(scenario, most_samples=most_samples, most_days=most_days)
-        self._runs: list[Run] | None = None
-
-    def setups(self) -> Iterator[Setup]:
-        """Owned GPUs where they can train at all. Else rented ones, and the largest only where no other will do."""
-        inputs = self.inputs
-        rentals, large = (
-            [on_rented(inputs, device) | {"training.count": count} for device, count in machines]
-            for machines in (_RENTALS, _LARGE_RENTALS)
-        )
-        tiers: list[tuple[Sequence[Changes], Sequence[int]]]
-        if inputs.ownership == "owned":
-            tiers = [([{}], DEPTHS), ([{}], (1,)), (rentals, DEPTHS), (large, DEPTHS)]
-        else:
-            entered = [] if (inputs.device, inputs.count) in _RENTALS else [{"training.count": inputs.count}]
-            tiers = [([*entered, *rentals], DEPTHS), (large, DEPTHS)]
-        for hardware, depths in tiers:
-            found = False
-            # A warm start has its drafter's depth, whatever is entered.
-            for setup in self.space.setups(hardware, depths[-1:] if inputs.start_from else depths):
-                yield setup
-                found |= _is_priced(setup) and bool(self.space.runs(setup))
-            if found:
-                return
-
-    def runs(self) -> list[Run]:
-        if self._runs is None:
-            by_depth: dict[int, list[Setup]] = {}
-            for setup in filter(_is_priced, self.setups()):
-                by_depth.setdefault(setup.plan.job.drafter.layers, []).append(setup)
-            self._runs = [run for setups in by_depth.values() for run in _thinned(self.space.frontier(setups))]
-        return self._runs
-
-
-def _is_priced(setup: Setup) -> bool:
-    return setup.plan.total_cost is not None
-
-
-def _thinned(frontier: list[Run]) -> list[Run]:
-    kept = frontier[-1:]
-    for run in reversed(frontier):
-        if run.burden * _COST_STEP <= kept[-1].burden and run.accepted_length >= _USEFUL_LENGTH:
-            kept.append(run)
-    return kept[::-1]
-
-
-def _search_for(
-    scenario: Scenario, most_samples: int | None, start_from: str | None, regenerate: bool
-) -> tuple[_Search, Changes]:
-    """The search, and the changes that lead to where it starts: the same place, whichever recipe is in use now."""
+    They are the same whichever of them is in use. Pass `regenerate=False` only where the target wrote the answers.
+    """
     inputs = scenario.training
-    start: dict[str, object] = {path: _DEFAULTS.value(path) for path in _SEARCHED}
-    start |= {
-        "drafter.captured_layers": max(
-            min(_DEFAULTS.drafter.captured_layers, target_of(scenario.target).layers - 1), 1
-        ),
+    captured = min(_DEFAULTS.drafter.captured_layers, target_of(scenario.target).layers - 1)
+    start: dict[str, object] = {path: _DEFAULTS.value(path) for path in _SEARCHED} | {
+        "drafter.captured_layers": max(captured, 1),
         "training.start_from": start_from,
         "training.regenerate": regenerate,
         "training.count": gpus_at_hand(inputs),
     }
     if inputs.ownership == "owned" and inputs.usd_per_kwh is None:
-        start["training.usd_per_kwh"] = _USUAL_USD_PER_KWH
-    if inputs.ownership == "rented" and inputs.storage_usd_per_tb_month is None:
-        start["training.storage"] = inputs.storage if STORAGE[inputs.storage].usd_per_tb_month else _USUAL_STORAGE
-    read = {name: getattr(scenario, name) for name in ("target", "data", "drafter", "training", "measured")}
-    traffic = {f"serving.{name}": getattr(scenario.serving, name) for name in _TRAFFIC}
-    bare = _DEFAULTS.model_copy(update=read).changed({**traffic, **start, "training.budget_usd": None})
-    return _remembered(_Key(bare), PAPER_SAMPLES if most_samples is None else most_samples), start
+        start["training.usd_per_kwh"] = judged("training.usd_per_kwh")
+    traffic = _DEFAULTS.serving.model_copy(update={name: getattr(scenario.serving, name) for name in _TRAFFIC})
+    unread = {"serving": traffic, "payback": _DEFAULTS.payback, "ledger": _DEFAULTS.ledger}
+    bare = scenario.model_copy(update=unread).changed({**start, "training.budget_usd": None})
+    search = _remembered(_Key(bare.training, bare), int(PAPER_BUDGET.samples) if most_samples is None else most_samples)
+    for each in (yield from search.recipes()):
+        assert each.plan.cost_range
+        yield Recipe(as_edit(scenario, {**start, **each.changes}), each.plan, each.plan.cost_range)
 
 
+@dataclass(frozen=True)
 class _Key:
-    """A scenario holds its target's config as a dict, which cannot be hashed."""
-
-    def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-
-    def __hash__(self) -> int:
-        return hash(self.scenario.training)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and self.scenario == other.scenario
+    inputs: TrainingInputs
+    scenario: Scenario = field(hash=False)
+    """It holds its target's config as a dict, which cannot be hashed."""
 
 
 @lru_cache(maxsize=4)
-def _remembered(key: _Key, most_samples: int) -> _Search:
-    return _Search(key.scenario, most_samples)
+def _remembered(key: _Key, most_samples: int) -> RecipeSearch:
+    most_days = key.inputs.deadline_days or judged(f"training.{key.inputs.ownership}_patience_days")
+    return RecipeSearch(key.scenario, most_samples, most_days)
+
+
+def _tiers(inputs: TrainingInputs) -> Iterator[tuple[Sequence[Changes], Sequence[int]]]:
+    """The user's own choice of GPUs where it can train at all. Else rented ones, and the largest as a last resort."""
+    priced = inputs.storage_usd_per_tb_month is not None or STORAGE[inputs.storage].usd_per_tb_month
+    storage = {} if priced else {"training.storage": _DEFAULTS.training.storage}
+    if inputs.ownership == "owned":
+        yield from (([{}], DEPTHS), ([{}], (1,)))
+    elif (inputs.device, inputs.count) not in (*_RENTALS, *_LARGE_RENTALS):
+        yield [storage], DEPTHS
+    for rentals in (_RENTALS, _LARGE_RENTALS):
+        yield [{**on_rented(inputs, device), **storage, "training.count": count} for device, count in rentals], DEPTHS
+
+
+def _spaced(frontier: list[Candidate]) -> Iterator[Candidate]:
+    """From the longest down: the cheapest that is as long, then the same among those that cost clearly less."""
+    left = [each for each in frontier if each.accepted_length >= judged("training.useful_length")] or frontier[-1:]
+    while left:
+        as_long = (1 - SAME_LENGTH / 2) * left[-1].accepted_length
+        yield (pick := next(each for each in left if each.accepted_length >= as_long))
+        left = [each for each in left if each.burden * _COST_STEP <= pick.burden]
+
+
+def _idle_usd(plan: TrainingPlan) -> float:
+    """No part of the bill, but it keeps a run of minutes off a whole machine."""
+    if plan.job.inputs.ownership == "rented" and plan.total_cost and plan.gpu_hours:
+        return judged("training.setup_hours") * plan.gpus * plan.total_cost / plan.gpu_hours
+    return 0
+
+
+def _fails_anywhere(plan: TrainingPlan) -> bool:
+    return any(notice.code in (f"{UNSUPPORTED}_target", f"{UNSUPPORTED}_warm_start") for notice in plan.problems)

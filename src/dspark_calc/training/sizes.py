@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from dspark_calc.core.quantity import Quantity, ceil, given, value_of
-from dspark_calc.core.results import Breakdown
+from dspark_calc.core.results import Breakdown, term_id
 from dspark_calc.core.tensors import Tensor
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas, Shapes
@@ -69,16 +69,28 @@ def training_memory(job: Job, trainer: Trainer) -> PeakMemory:
         for name, terms in trainer.moments(job, trainer.longest_shapes(job)).items()
     }
     moment = max(moments, key=lambda name: moments[name].total)
-    gpus_per_target = None
+    # The allocator keeps what another moment has freed, as blocks of those sizes, for when that moment comes again.
+    freed = (sum(map(each.get, _ids(each) - _ids(moments[moment]))) for each in moments.values())
+    kept_bytes = max(freed) if job.inputs.allocator_reserve is None else 0
+    machine, gpus_per_target = job.machine, None
     if shares_gpus(job, trainer):
-        gpus_per_target, held = _shared_target(job, trainer, job.machine.tensor_room_bytes - moments[moment].total)
+        gpus_per_target, held = _shared_target(
+            job, trainer, machine.tensor_room_bytes - moments[moment].total - kept_bytes
+        )
         moments = {name: Breakdown("memory_bytes", {**tensors.terms, **held}) for name, tensors in moments.items()}
     tensors = moments[moment]
-    reserve = job.machine.allocator_reserve * given("M", tensors.total, "bytes of live tensors: the terms above")
-    overheads: Formulas = {"allocator reserve": reserve, "CUDA context": job.machine.context_bytes}
+    reserve = machine.allocator_reserve * given("M", tensors.total, "bytes of live tensors: the terms above")
+    needed = machine.memory_for(tensors.total)
+    if kept := machine.taken(needed, needed + kept_bytes) - needed:
+        reserve += given("kept", kept, "bytes of freed buffers that PyTorch keeps, as far as the card has room")
+    overheads: Formulas = {"allocator reserve": reserve, "CUDA context": machine.context_bytes}
     return PeakMemory(
         Breakdown("memory_bytes", {**tensors.terms, **overheads}), tensors.total, moment, moments, gpus_per_target
     )
+
+
+def _ids(moment: Breakdown) -> set[str]:
+    return set(map(term_id, moment.terms))
 
 
 def _shared_target(job: Job, trainer: Trainer, room_bytes: float) -> tuple[int, Formulas]:

@@ -10,7 +10,7 @@ from dspark_calc.training.efficiency import Spread
 from dspark_calc.training.estimate import Bottleneck
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas, Shapes
-from dspark_calc.training.target_side import MOST_GPUS_PER_TARGET, capture_rate, place_for_capture
+from dspark_calc.training.target_side import MOST_GPUS_PER_TARGET, CaptureWork, place_for_capture
 from dspark_calc.training.terms import CACHE_READS, EXCHANGE, HEADS, OPTIMIZER, TARGET
 from dspark_calc.training.trainers import Trainer
 
@@ -75,14 +75,14 @@ def offline_step(job: Job, trainer: Trainer, on_gpu: Formulas, sample_bytes: Qua
 
 
 def shared_step(
-    job: Job, trainer: Trainer, shapes: Shapes, on_gpu: Formulas, rate: Symbol, split: bool
+    job: Job, trainer: Trainer, shapes: Shapes, on_gpu: Formulas, capture: CaptureWork, split: bool
 ) -> OptimizerStep:
     """The target and the drafter take turns.
 
     A trainer that shards the target itself gathers all but its experts in every micro-step. A server leaves its
     weights where they are.
     """
-    terms = on_gpu | {TARGET: _target_gpu_seconds(job, trainer, rate) / job.gpus}
+    terms = on_gpu | {TARGET: _target_gpu_seconds(job, trainer, capture) / job.gpus}
     if split and trainer.runs_target_itself:
         params = job.target.params - job.target.routed_expert_params
         gathered = given("Zd", 2 * params, "bytes of the target in bf16, without its routed experts")
@@ -90,9 +90,9 @@ def shared_step(
     return OptimizerStep({"gpu": _gpu_side(job, terms)}, 0)
 
 
-def served_step(job: Job, trainer: Trainer, on_gpu: Formulas, rate: Symbol) -> OptimizerStep:
+def served_step(job: Job, trainer: Trainer, on_gpu: Formulas, capture: CaptureWork) -> OptimizerStep:
     """The target has GPUs of its own. Left to us, they are the fewest whole copies that keep up."""
-    training, work = _gpu_side(job, on_gpu), _target_gpu_seconds(job, trainer, rate)
+    training, work = _gpu_side(job, on_gpu), _target_gpu_seconds(job, trainer, capture)
     copy = place_for_capture(job, trainer, job.inputs.capture_gpus or MOST_GPUS_PER_TARGET)
     gpus = job.inputs.capture_gpus or math.ceil(work.value / training.total / copy.gpus) * copy.gpus
     working = given("Nc", copy.working_gpus(gpus), "GPUs that run the target")
@@ -106,12 +106,9 @@ def _gpu_side(job: Job, terms: Formulas) -> Breakdown:
     return Breakdown("seconds", terms)
 
 
-def _target_gpu_seconds(job: Job, trainer: Trainer, matmul_rate: Symbol) -> Quantity:
-    return trainer.samples_per_step(job) * captured_tokens(job, trainer) / capture_rate(job, matmul_rate)
-
-
-def captured_tokens(job: Job, trainer: Trainer) -> Symbol:
-    return given("p", trainer.captured_tokens(job), "tokens that the target runs for a sample, padding included")
+def _target_gpu_seconds(job: Job, trainer: Trainer, capture: CaptureWork) -> Quantity:
+    assert capture.rate
+    return trainer.samples_per_step(job) * capture.tokens / capture.rate
 
 
 def _link_rate(job: Job) -> Symbol:

@@ -4,18 +4,14 @@ from collections.abc import Callable, Sequence
 
 from dspark_calc.accuracy.training import (
     Check,
-    capped_checks,
-    context_bytes,
     drafter_checks,
     left_out_errors,
-    memory_figure_checks,
     out_of_memory_runs,
-    reserve_shares,
     run_checks,
+    score_of,
     traced_revision,
     traces,
     unpredicted_runs,
-    worst_error,
 )
 from dspark_calc.render.blocks import (
     Axis,
@@ -36,53 +32,41 @@ from dspark_calc.training import efficiency
 from dspark_calc.training.trainers import TRAINERS
 
 _UNMEASURED = (
-    "DeepSpec under torch.compile, which its Qwen configs turn on. Our compiled runs failed or did not start in time.",
-    "The speed and CUDA memory of NeMo Automodel. Its FLOPs and tensors are traced.",
+    "DeepSpec under torch.compile. Our compiled runs failed or did not start in time, so plans leave it off.",
+    "Today's launch commands. An earlier plan was run, and its capture batch and memory figure were corrected since.",
+    "The speed and CUDA memory of NeMo Automodel, and the allocator's reserve in any trainer but DeepSpec.",
     "Any device but the H100 and H200. Others are scaled by their best matmul rate and their memory bandwidth.",
     "More than two training GPUs, Automodel's sharding, and the time that gradients take over a link.",
     "Reading the cache, writing checkpoints, and regenerating the data.",
     "Fragmentation over a long run, and the caches of all trainers but DeepSpec.",
 )
-_RANGES = (
-    (
-        "A step on an H100 or H200: SpecForge, speculators, or eager DeepSpec on samples of one length",
-        efficiency.MEASURED_STEP,
-        "The worst error of such runs, rounded up",
-    ),
-    ("Any other step", efficiency.UNMEASURED_STEP, "A judgement that covers the mixed runs and each trainer left out"),
-    ("A step that you measured", efficiency.CALIBRATED_STEP, "A judgement"),
-    ("Capture", efficiency.CAPTURE, "A judgement that covers the measured rates"),
-    ("Storage", efficiency.STORAGE, "A judgement"),
-    ("Regeneration", efficiency.REGENERATION, "A judgement"),
-)
 _SUMMARY = ("Figure", "Runs", "Error")
 
 
+def _steps(*, short_of_memory: bool = False) -> list[Check]:
+    return run_checks("step_seconds", short_of_memory=short_of_memory)
+
+
 def training_figures() -> Sequence[Figure]:
-    steps, capped = run_checks("step_seconds"), capped_checks("step_seconds")
-    worst, fitted = worst_error(steps), sum(check.sets_constant for check in steps)
+    steps, cramped = score_of(_steps()), score_of(_steps(short_of_memory=True))
+    worst, fitted = steps.worst_error, sum(check.sets_constant for check in _steps())
     detail = (
-        f"worst error on {len(steps)} GPU runs; {fitted} set its constants. "
-        f"{percent(worst_error(capped))} on {len(capped)} more, short of memory"
+        f"worst error on {steps.runs} GPU runs; {fitted} set its constants. "
+        f"{percent(cramped.worst_error)} on {cramped.runs} more, short of memory"
     )
     label = "Training step time"
     return [Figure("step_time_error", label, worst, percent(worst), detail, "measured", opens="training-time")]
 
 
 def training_readme_rows() -> list[tuple[str, str, str]]:
-    peaks, figures, steps = run_checks("peak_tensor_bytes"), memory_figure_checks(), run_checks("step_seconds")
+    figures, steps = run_checks("peak_memory_bytes"), score_of(_steps())
     left_out = max(map(abs, left_out_errors().values()))
     return [
-        (
-            "Training: allocated tensors, not the page's memory figure",
-            f"at most {percent(worst_error(peaks))}",
-            f"{len(peaks)} GPU runs. The page adds an assumed reserve, and is {_span(figures)} from what "
-            f"{len(figures)} runs took with room to spare",
-        ),
+        ("Training: memory", _span(figures), f"All that {len(figures)} DeepSpec runs took from the card"),
         (
             "Training: step time",
-            f"at most {percent(worst_error(steps))}",
-            f"{len(steps)} runs on H100 and H200; {percent(left_out)} with a trainer's runs left out of the fit",
+            f"at most {percent(steps.worst_error)}",
+            f"{steps.runs} runs on H100 and H200; {percent(left_out)} with a trainer's runs left out of the fit",
         ),
     ]
 
@@ -97,7 +81,7 @@ def training_sections() -> Sequence[Section]:
 
 
 def _time() -> list[Block]:
-    steps, fit = run_checks("step_seconds"), efficiency.FITTED
+    steps, fit = _steps(), efficiency.FITTED
     constants = (
         f"Six constants give every step time: matmuls reach {percent(fit.matmul_share)} of the device's best "
         f"rate, other kernels {percent(fit.bandwidth_share)} of its memory bandwidth, torch.compile leaves "
@@ -110,17 +94,15 @@ def _time() -> list[Block]:
     rows = [
         _summary("Step time, runs that set constants", [check for check in steps if check.sets_constant]),
         _summary("Step time, runs held out", [check for check in steps if not check.sets_constant]),
-        _summary("Step time on mixed lengths and short of memory, held out", capped_checks("step_seconds")),
-        _summary("Capture rate; two runs set its two constants", run_checks("capture_tokens_per_second")),
+        _summary("Step time on mixed lengths and short of memory, held out", _steps(short_of_memory=True)),
+        _summary("Capture rate; three runs set its three constants", run_checks("capture_tokens_per_second")),
     ]
     left_out = [Row([TRAINERS[id].name, f"{error:+.0%}".replace("-", "−")]) for id, error in left_out_errors().items()]
-    ranges = [Row([what, f"{spread.low:g} to {spread.high:g}", basis]) for what, spread, basis in _RANGES]
     return [
         Paragraph(constants),
         Table("Predicted over measured, less one", _SUMMARY, rows),
         _chart(steps),
         Table("Refitted without any of a trainer's runs", ["Trainer left out", "Worst error of its steps"], left_out),
-        Table("Train's ranges", ["Estimate", "Times the middle", "Basis"], ranges, (0, 2)),
     ]
 
 
@@ -129,7 +111,7 @@ def _summary(what: str, checks: list[Check]) -> Row:
 
 
 def _span(checks: list[Check]) -> str:
-    errors = sorted(check.error for check in checks)
+    errors = sorted(check.prediction.error for check in checks)
     return " to ".join(dict.fromkeys((_signed(errors[0]), _signed(errors[-1]))))
 
 
@@ -142,22 +124,22 @@ def _seconds(seconds: float) -> str:
 
 
 def _memory() -> list[Block]:
-    shares, least = reserve_shares(capped=False), min(reserve_shares(capped=True))
+    fit = efficiency.FITTED
     reserve = (
-        "The small error is that of the allocated tensors. The memory figure in Train adds an assumed 10% for the "
-        "allocator and 1 GiB for the CUDA context, and is less sure. With room to spare, PyTorch reserved "
-        f"{percent(min(shares))} to {percent(max(shares))} more than it allocated in our runs, and the context took "
-        f"{memory(context_bytes())}. Held to {percent(least)} more, a short run on mixed lengths still finished, but "
-        "slower; the cap or the lengths may be the cause. Try a tight fit before you rely on it."
+        f"Runs that finished short of memory held up to {percent(fit.reserve_share)} beyond their tensors, so a plan "
+        "needs that much to fit. With room, PyTorch also keeps the buffers that another part of the step has freed, "
+        "and Train's figure counts them. A plan without room for those is tight. A capture of changing lengths needed "
+        f"{fit.least_capture_copies:g} times its batch's tensors, and took {fit.most_capture_copies:g} times with room."
     )
     rows = [
         _summary("Peak of the allocated tensors", run_checks("peak_tensor_bytes")),
-        _summary("Train's memory figure, against all that an uncapped run took", memory_figure_checks()),
+        _summary("Train's memory figure, against all that a run took", run_checks("peak_memory_bytes")),
+        _summary("The capture's memory; these runs set its constants", run_checks("capture_memory_bytes")),
         _summary("Cache; one sets the paper's mean length", run_checks("cache_bytes")),
         _summary("Parameters of published drafters", drafter_checks()),
     ]
     failures = out_of_memory_runs()
-    foreseen = sum(not plan.fits for _, plan in failures)
+    foreseen = sum(not run.estimate().fits for run in failures)
     rows.append(Row(["Runs that ran out of memory", str(len(failures)), f"{foreseen} predicted"]))
     method = (
         "A trace runs the trainer's own model, loss and optimizer on tensors that have shapes but no data. The "
@@ -175,8 +157,8 @@ def _memory() -> list[Block]:
 
 def _runs() -> list[Block]:
     failures = [
-        Row([Cell(run["name"], href=run["source"]), Cell("fits", tone="bad") if plan.fits else "does not fit"])
-        for run, plan in out_of_memory_runs()
+        Row([Cell(run.name, href=run.source), Cell("fits", tone="bad") if run.estimate().fits else "does not fit"])
+        for run in out_of_memory_runs()
     ]
     reasons = [Row([Cell(run["name"], href=run["source"]), run["reason"]]) for run in unpredicted_runs()]
     note = (
@@ -185,14 +167,16 @@ def _runs() -> list[Block]:
     )
     return [
         Paragraph(note, quiet=True),
-        _table("One optimizer step", run_checks("step_seconds"), _seconds),
-        _table("One step on mixed lengths, with little memory to spare", capped_checks("step_seconds"), _seconds),
+        _table("One optimizer step", _steps(), _seconds),
+        _table("One step on mixed lengths, with little memory to spare", _steps(short_of_memory=True), _seconds),
         _table("Tokens that one GPU captures in a second", run_checks("capture_tokens_per_second"), significant),
         _table("Peak of the allocated tensors", run_checks("peak_tensor_bytes"), memory),
-        _table("Train's memory figure, against reserve and context", memory_figure_checks(), memory),
+        _table("Train's memory figure, against reserve and context", run_checks("peak_memory_bytes"), memory),
+        _table("The capture's memory", run_checks("capture_memory_bytes"), memory),
         Table("Runs that ran out of memory", ["Run", "Predicted"], failures, (0, 1)),
         _table("Parameters in published checkpoints", drafter_checks(), exact),
         _table("Caches", run_checks("cache_bytes"), lambda size: disk(size, 4)),
+        _table("Checkpoints", run_checks("checkpoint_bytes"), lambda size: disk(size, 4)),
         Table(f"The {len(reasons)} runs that the model cannot predict", ["Run", "Why not"], reasons, (0, 1)),
     ]
 
@@ -208,10 +192,10 @@ def _table(caption: str, checks: list[Check], write: Callable[[float], str]) -> 
     rows = [
         Row(
             [
-                Cell(check.name, href=check.source),
-                write(check.measured),
-                write(check.predicted),
-                _signed(check.error),
+                Cell(check.name, href=check.prediction.source),
+                write(check.prediction.measured),
+                write(check.prediction.predicted.middle),
+                _signed(check.prediction.error),
                 "yes" if check.sets_constant else "no",
             ]
         )
@@ -222,9 +206,16 @@ def _table(caption: str, checks: list[Check], write: Callable[[float], str]) -> 
 
 def _chart(steps: list[Check]) -> Chart:
     def points(fitted: bool) -> list[Point]:
-        return [Point(check.measured, check.predicted, check.name) for check in steps if check.sets_constant == fitted]
+        return [
+            Point(check.prediction.measured, check.prediction.predicted.middle, check.name)
+            for check in steps
+            if check.sets_constant == fitted
+        ]
 
-    ends = (0.8 * min(check.measured for check in steps), 1.2 * max(check.measured for check in steps))
+    ends = (
+        0.8 * min(check.prediction.measured for check in steps),
+        1.2 * max(check.prediction.measured for check in steps),
+    )
     series = [
         Series("Sets a constant", points(True), "rings"),
         Series("Held out", points(False), "dots"),

@@ -36,7 +36,7 @@ class LaunchPlan:
     commit: str
     """The revision whose own loaders accepted this output."""
     layer_ids: tuple[int, ...]
-    """The captured layers, in this trainer's numbering."""
+    """The captured layers, in this trainer's numbering. Empty where they are a blank among the settings."""
     settings: tuple[Setting, ...]
     configs: tuple[LaunchFile, ...]
     steps: tuple[Step, ...]

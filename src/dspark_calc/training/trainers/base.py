@@ -1,7 +1,7 @@
 """What sets one trainer apart. The defaults are what most of them do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -11,15 +11,10 @@ from dspark_calc.core.results import Level, Notice
 from dspark_calc.drafter.listings import LISTINGS, Listing
 from dspark_calc.drafter.plan import base_shape
 from dspark_calc.training import efficiency
-from dspark_calc.training.estimate import Estimate
 from dspark_calc.training.job import Job
 from dspark_calc.training.lengths import longest_of
-from dspark_calc.training.logs import log_notices
-from dspark_calc.training.machine_notices import machine_notices, server_notices
 from dspark_calc.training.shapes import Formulas, Shapes
 
-CAPTURE_BATCH = 32
-"""Samples that DeepSpec and SpecForge put through the target at once, padded to the longest of them."""
 UNSUPPORTED = "unsupported"
 Sizes = dict[str, Quantity]
 """What a trainer's memory traffic grows with, by the keys of `traffic` in its card."""
@@ -31,15 +26,17 @@ class Trainer(ABC):
     """How it saves a drafter, as `Listing.format` names layouts."""
     sharding: ClassVar[str]
     """A sentence on what more GPUs do to the peak memory."""
-    padding_note: ClassVar[str] = ""
-    """What the padding in its cache rests on."""
     warm_starts: ClassVar[bool] = False
     """Has a flag to begin from a published drafter's weights. `starts_from` says whose."""
+    captures_online: ClassVar[bool] = True
+    captures_on_one_machine: ClassVar[bool] = False
+    """Its launch builds the cache with one server."""
     can_share_gpus: ClassVar[bool] = False
     """Can run the target online on the GPUs that train."""
     follows_method_block: ClassVar[bool] = False
     """Gives a block's first position to the anchor where the method does. The others draft from every position."""
     has_measured_steps: ClassVar[bool] = False
+    compiles: ClassVar[bool] = False
     host_memory_use: ClassVar[str] = ""
     """What `host_bytes` are for, as the start of a sentence."""
     vendors: ClassVar[tuple[str, ...]] = ("nvidia", "amd")
@@ -63,10 +60,6 @@ class Trainer(ABC):
     @property
     def name(self) -> str:
         return self.card.name
-
-    def takes(self, field: str) -> bool:
-        """Whether it heeds an input that only some trainers take, such as `global_batch`."""
-        return field in self.card.inputs
 
     def host_bytes(self, job: Job) -> int:
         """What it is known to need of one machine's host memory."""
@@ -93,9 +86,13 @@ class Trainer(ABC):
         """What a sample takes in the cache, and so in a micro-step."""
         return job.data.mean_tokens
 
-    def captured_tokens(self, job: Job) -> float:
-        """What a sample takes in the target's forward pass."""
-        return self.stored_tokens(job)
+    def capture_batches(self, job: Job) -> Sequence[int]:
+        """The batches in which the target may be given the samples, smallest first."""
+        return (1,)
+
+    def captured_tokens(self, job: Job, batch: int) -> float:
+        """What a sample takes in the target's forward pass, where a batch is padded to its longest."""
+        return max(self.stored_tokens(job), longest_of(batch, job.data.mean_tokens, job.data.max_tokens))
 
     def steps_per_epoch(self, job: Job) -> Quantity:
         return ceil(job.samples / job.global_batch)
@@ -129,13 +126,6 @@ class Trainer(ABC):
         """An anchor lies somewhere in the answer, and sees all before it and its own block."""
         return job.data.mean_tokens * (1 - job.data.answer_share / 2) + self.block(job)
 
-    def compiles(self, job: Job) -> bool:
-        return False
-
-    def compiled_sizes(self, job: Job) -> Collection[str]:
-        """The sizes whose traffic lies in compiled code."""
-        return self.card.traffic if self.compiles(job) else ()
-
     @abstractmethod
     def head_matmuls(self, shapes: Shapes) -> Operand:
         """How many matmuls of the output head's size it runs."""
@@ -157,11 +147,10 @@ class Trainer(ABC):
         return self._traffic(job, self.backbone_sizes(shapes))
 
     def _traffic(self, job: Job, sizes: Sizes) -> Quantity:
+        first, *others = (self.card.traffic[name] * size for name, size in sizes.items())
+        eager = sum(others, first)
         meaning = "share of the eager bytes that torch.compile leaves, a fit"
-        fused, compiled = given("e3", job.efficiency.compiled_traffic_share, meaning), self.compiled_sizes(job)
-        eager = ((name, self.card.traffic[name] * size) for name, size in sizes.items())
-        first, *others = (fused * moved if name in compiled else moved for name, moved in eager)
-        return sum(others, first)
+        return given("e3", job.efficiency.compiled_traffic_share, meaning) * eager if self.compiles else eager
 
     def attention_work(self, job: Job, shapes: Shapes) -> Quantity:
         """The matmul FLOPs that would take as long as its attention does."""
@@ -198,16 +187,8 @@ class Trainer(ABC):
 
     # What it cannot do
 
-    def notices(self, job: Job, estimate: Estimate) -> Iterator[Notice]:
-        """All that stands between this job and a finished run. A warning is a doubt; a note only informs."""
-        yield from self.limits(job)
-        yield from self._host_memory_notices(job)
-        yield from machine_notices(job)
-        yield from server_notices(job, estimate, captures_by_server=not self.runs_target_itself)
-        yield from log_notices(job.scenario)
-
     def limits(self, job: Job) -> Iterator[Notice]:
-        """Where the trainer, as shipped, cannot run this job or runs it differently."""
+        """Where the trainer, as shipped, cannot run this job. A warning is a doubt."""
         device = job.machine.device
         if device.vendor not in self.vendors:
             wording = "{trainer} does not run on the {device} as shipped. The figures are what a port would need."
@@ -218,9 +199,7 @@ class Trainer(ABC):
         yield from self._vocabulary_limits(job)
         if job.inputs.start_from:
             yield from self._warm_start_limits(LISTINGS[job.inputs.start_from])
-        if job.drafter.style != "qwen3" and not self.runs_target_itself:
-            wording = "{trainer} builds Qwen3-style layers, so its drafter will differ a little from this Gemma one."
-            yield self.notice("drafter_style", "note", wording)
+        yield from self._host_memory_notices(job)
 
     def notice(self, code: str, level: Level, wording: str, **facts: float | str) -> Notice:
         return Notice(code, level, wording, {"trainer": self.name, **facts})
@@ -259,10 +238,7 @@ class Trainer(ABC):
 
     def _vocabulary_limits(self, job: Job) -> Iterator[Notice]:
         drafter = job.drafter
-        if drafter.draft_vocab > drafter.vocab_size:
-            wording = "{trainer} trains on the target's {vocab_count} tokens, so the commands leave out the padding."
-            yield self.notice("padded_vocabulary", "note", wording, vocab_count=drafter.vocab_size)
-        elif drafter.draft_vocab < drafter.vocab_size and not self.reduces_vocabulary:
+        if drafter.draft_vocab < drafter.vocab_size and not self.reduces_vocabulary:
             notice = self.unsupported("vocabulary", "{trainer} always drafts from the whole vocabulary.")
             if not job.inputs.start_from:
                 notice = replace(notice, remedy="Use the whole vocabulary", changes={"drafter.draft_vocab": None})

@@ -39,11 +39,12 @@ def report(scenario: Scenario) -> Report:
         for listing in published_for(plan.job.target)
         if any(trainer.starts_from(listing) for trainer in TRAINERS.values())
     ]
+    elsewhere = free_drafter_notices(scenario, plan.job.target)
     return Report(
-        sentence(plan, served),
+        sentence(plan, served, in_use=not elsewhere),
         tone(plan, served),
         headline_figures(plan),
-        [*free_drafter_notices(scenario, plan.job.target), *plan.notices],
+        [*elsewhere, *plan.notices],
         sorted(sections, key=lambda section: section.folded),
         placeholders(plan),
         choices={"training.start_from": warm_starts},

@@ -39,8 +39,9 @@ from dspark_calc.views.train.words import (
 
 _COLUMNS = ["Device", "Trainer", "Runs?", "GPUs", "Time", "Cost", "Accepted length", "Memory", "Disk"]
 _NOTE = (
-    "Other devices are rented at their listed price, and PCIe cards stay within one machine. Only plans that keep your "
-    "predicted accepted length count as best. No measured time backs any device but the H100 and H200."
+    "Other devices are rented at their listed price, and PCIe cards stay within one machine. Only plans that have "
+    "memory to spare and keep your predicted accepted length count as best."
+    " No measured time backs any device but the H100 and H200."
 )
 _MEASURED_NOTE = " Your measured step also scales the other rows for this device and trainer, but no others."
 
@@ -159,6 +160,8 @@ def _verdict(one: Alternative) -> Cell:
     if not plan.runs:
         causes = {"Unsupported": plan.supported, "No: memory": plan.fits, "No: disk": plan.disk_fits}
         return Cell(next((cause for cause, fine in causes.items() if not fine), "No"), tone="bad")
+    if not (plan.is_safe or plan.tight):
+        return Cell("Too many for one machine", tone="bad")
     if plan.total_seconds is not None and not one.on_time:
         return Cell("Too slow", tone="caution")
     return Cell(doubt_text(plan), tone="caution") if one.doubts else Cell("Yes", tone="good")

@@ -7,11 +7,11 @@ from dspark_calc.render.blocks import Action, Actions, Bar, Block, Cell, Paragra
 from dspark_calc.render.formats import disk, duration, exact, flops, memory, money, ratio, significant, span, typed
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training import TrainingPlan
+from dspark_calc.training.edits import with_trainer
 from dspark_calc.training.estimate import Estimate, RunTiming, Stage
 from dspark_calc.training.plan import try_plan
 from dspark_calc.training.rule_of_thumb import estimate_by_rule
 from dspark_calc.training.trainers import REFERENCE_TRAINER, TRAINERS
-from dspark_calc.training.variants import with_trainer
 from dspark_calc.views.train.words import UNKNOWN, by_rule, traced, trainer_name
 
 _SIDES = {"gpu": "on each training GPU", "disk": "reading the cache", "capture": "on the target's GPUs"}
@@ -114,7 +114,7 @@ def money_section(plan: TrainingPlan) -> Section:
     blocks: list[Block] = [
         Bar("The bill", plan.bill, plan.job.inputs.budget_usd, "Budget"),
         Paragraph(f"About {significant(plan.gpu_hours or 0, 2)} GPU hours {_prices(plan)}", quiet=True),
-        Terms("How the bill is computed", plan.bill, note="It leaves out failed runs, start-up, evaluation and tax."),
+        Terms("How the bill is computed", plan.bill, note="It leaves out failed runs, start-up and tax."),
     ]
     return Section("money", "Money", blocks, folded=True)
 

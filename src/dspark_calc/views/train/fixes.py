@@ -7,28 +7,32 @@ from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Pieces, Ro
 from dspark_calc.render.formats import apart, disk, exact, memory, money, typed
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import Allowance, Fix, TrainingPlan
-from dspark_calc.training.afford import limits_of, search_allowances
-from dspark_calc.training.fixes import best_fixes, search_fixes
-from dspark_calc.views.train.words import cost_cell, describe, doubt_text, length_cell, time_cell
+from dspark_calc.training.fixes import best_fixes, needs_fixing, search_fixes
+from dspark_calc.training.sweeps import limits_of, search_allowances
+from dspark_calc.views.train.words import cost_cell, describe, doubt_text, length_cell, length_column, time_cell
 
 _NONE_FITS = "No change of a few settings makes this fit. Try a smaller target or drafter, or more disk."
 _NONE_RUNS = "No change of a few settings makes this run with a trainer as shipped. The notices above say why."
 
 
 def fix_sections(scenario: Scenario, plan: TrainingPlan) -> list[Section]:
-    title = "Make it run" if plan.fits and plan.disk_fits else "Make it fit"
-    return [] if plan.runs else [Section("fix", title, later=partial(_fixes, scenario, plan))]
+    title = "Leave room to spare" if plan.runs else "Make it run" if plan.fits and plan.disk_fits else "Make it fit"
+    return [Section("fix", title, later=partial(_fixes, scenario, plan))] if needs_fixing(plan) else []
 
 
 def _fixes(scenario: Scenario, start: TrainingPlan) -> Pieces[Sequence[Block]]:
     fixes = best_fixes(start, (yield from gather(search_fixes(scenario))))
     if not fixes:
-        return [Paragraph(_NONE_FITS if start.supported and not (start.fits and start.disk_fits) else _NONE_RUNS)]
+        return [
+            Paragraph(
+                _NONE_FITS if start.supported and (start.tight or not (start.fits and start.disk_fits)) else _NONE_RUNS
+            )
+        ]
     rows = [Row([Cell("As entered", detail=_sizes(start)), *_effects(start, start)], current=True)]
     rows += [Row([_change(fix), *_effects(start, fix.plan)], Action("Apply", fix.changes)) for fix in fixes]
     return [
         Paragraph("Each of these runs. Those on your own hardware come first, by their predicted accepted length."),
-        Table("", ["Change", "Accepted length", "Time", "Cost"], rows),
+        Table("", ["Change", length_column(start), "Time", "Cost"], rows),
     ]
 
 
@@ -58,7 +62,7 @@ def allowance_sections(scenario: Scenario, plan: TrainingPlan) -> list[Section]:
 
 def _allowances(scenario: Scenario, start: TrainingPlan) -> Pieces[Sequence[Block]]:
     rows = [_allowance_row(start, allowance) for allowance in (yield from gather(search_allowances(scenario)))]
-    return [Table("With all else as entered", ["Limit", "Samples", "Time", "Cost", "Accepted length"], rows)]
+    return [Table("With all else as entered", ["Limit", "Samples", "Time", "Cost", length_column(start)], rows)]
 
 
 def _allowance_row(start: TrainingPlan, allowance: Allowance) -> Row:

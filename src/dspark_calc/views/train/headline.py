@@ -4,10 +4,8 @@ from dspark_calc.render.blocks import Figure, Tone
 from dspark_calc.render.formats import disk, duration, memory, money, percent, span
 from dspark_calc.serving import ServingPlan
 from dspark_calc.training import TrainingPlan
-from dspark_calc.training.notices import is_tight
-from dspark_calc.training.trainers import TRAINERS
 from dspark_calc.views.train.served import speedup_phrase
-from dspark_calc.views.train.words import UNKNOWN, by_rule, hardware, length_text, traced, trainer_name
+from dspark_calc.views.train.words import UNKNOWN, by_rule, hardware, length_text, trainer_name
 
 _BOTTLENECKS = {
     "link": "the link between the GPUs",
@@ -16,10 +14,12 @@ _BOTTLENECKS = {
 }
 
 
-def sentence(plan: TrainingPlan, served: ServingPlan | None) -> str:
+def sentence(plan: TrainingPlan, served: ServingPlan | None, *, in_use: bool) -> str:
     verdict = _verdict(plan)
-    if by_rule(plan):
-        verdict = f"By the rule of thumb, it {verdict[0].lower()}{verdict[1:]}"
+    if by_rule(plan) or not in_use:
+        free = "" if in_use else "The option that you chose needs no training. "
+        subject = "By the rule of thumb, it" if by_rule(plan) else "Training your own instead"
+        verdict = f"{free}{subject} {'is ' * plan.tight}{verdict[0].lower()}{verdict[1:]}"
     if plan.total_seconds is None or plan.limited_by is None:
         spent = "How long it takes is unknown."
     else:
@@ -29,7 +29,7 @@ def sentence(plan: TrainingPlan, served: ServingPlan | None) -> str:
         spent = f"{opening} {duration(plan.total_seconds)}{cost}{limit}."
     if not plan.runs:
         return f"{verdict} {spent}"
-    length = length_text(plan.accepted_length, 2)
+    length = f"{length_text(plan.accepted_length, 2)} at k = {plan.job.drafter.block_size}"
     return f"{verdict} {spent} That buys an accepted length near {length}{speedup_phrase(served)}."
 
 
@@ -38,7 +38,7 @@ def _verdict(plan: TrainingPlan) -> str:
         training = plan.stage("train")
         what = "" if training and not training.fits else " (the target is too large)"
         return f"Does not fit on {hardware(plan)}{what}{'' if plan.disk_fits else ', nor on the disk'}."
-    fits = f"Fits{', just,' if is_tight(plan.job, plan) else ''} on {hardware(plan)}"
+    fits = f"{'A tight fit' if plan.tight else 'Fits'} on {hardware(plan)}"
     if not plan.disk_fits:
         return f"{fits}, but not on the disk."
     if not plan.supported:
@@ -78,10 +78,10 @@ def _cost(plan: TrainingPlan) -> Figure:
 
 def _memory(plan: TrainingPlan) -> Figure:
     share = plan.peak_memory_bytes / plan.capacity_bytes
-    mood: Tone = "bad" if share > 1 else "caution" if is_tight(plan.job, plan) else "neutral"
+    mood: Tone = "bad" if share > 1 else "caution" if plan.tight else "neutral"
     text, detail = memory(plan.peak_memory_bytes), f"{percent(share)} of {memory(plan.capacity_bytes)}"
     return Figure(
-        "peak_memory_bytes", "Memory per GPU", plan.peak_memory_bytes, text, detail, traced(plan), mood, "memory"
+        "peak_memory_bytes", "Memory per GPU", plan.peak_memory_bytes, text, detail, "estimated", mood, "memory"
     )
 
 
@@ -93,7 +93,4 @@ def _cache(plan: TrainingPlan) -> Figure:
         text = disk(plan.cache_bytes)
         detail = f"of {disk(free_bytes)} of disk" if free_bytes else f"{disk(plan.cache_bytes_per_token)} a token"
     mood: Tone = "neutral" if plan.disk_fits else "bad"
-    padded = not (by_rule(plan) or plan.job.online) and TRAINERS[plan.trainer].padding_note
-    return Figure(
-        "cache_bytes", "Cache", plan.cache_bytes, text, detail, "estimated" if padded else "exact", mood, "disk"
-    )
+    return Figure("cache_bytes", "Cache", plan.cache_bytes, text, detail, "exact", mood, "disk")

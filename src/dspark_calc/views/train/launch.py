@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from dspark_calc.core.results import gravest_first
 from dspark_calc.render.blocks import Action, Actions, Block, Code, Paragraph, Pieces, Section
 from dspark_calc.scenario import Scenario, as_edit
+from dspark_calc.training.edits import with_trainer
 from dspark_calc.training.plan import try_plan
 from dspark_calc.training.trainers import TRAINERS
-from dspark_calc.training.variants import with_trainer
 
 if TYPE_CHECKING:
     from dspark_calc.training.launch import LaunchPlan
@@ -51,7 +51,5 @@ def _blocks(plan: "LaunchPlan", trainer_name: str) -> Iterator[Block]:
         yield Code(f"{number}. {step.title}", f"source settings.sh\n{step.command}\n")
         if step.note:
             yield Paragraph(step.note, quiet=True)
-    yield Paragraph(
-        f"The captured layers are {', '.join(map(str, plan.layer_ids))}, as {trainer_name} numbers them.",
-        quiet=True,
-    )
+    if layers := ", ".join(map(str, plan.layer_ids)):
+        yield Paragraph(f"The captured layers are {layers}, as {trainer_name} numbers them.", quiet=True)

@@ -10,6 +10,7 @@ from dspark_calc.views.target import shape_placeholders
 def placeholders(plan: TrainingPlan) -> dict[str, str]:
     job, machine, timing = plan.job, plan.job.machine, plan.workings.timing
     rates = {stage.name: stage.tokens_per_second for stage in plan.stages}
+    captured, trainer = rates.get("capture") or rates["train"], trainer_or_reference(plan.trainer)
     figures = {
         "tflops": machine.rated_flops_per_second and machine.rated_flops_per_second / 1e12,
         "memory_gib": machine.capacity_bytes / GIB,
@@ -24,11 +25,11 @@ def placeholders(plan: TrainingPlan) -> dict[str, str]:
         "storage_usd_per_tb_month": 0 if job.inputs.ownership == "owned" else machine.storage.usd_per_tb_month,
         "capture_gpus": plan.capture_gpus,
         "pilot_epochs": job.data.epochs,
-        "capture_tokens_per_second": rates.get("capture") or rates["train"],
+        "capture_tokens_per_second": captured and captured * trainer.stored_tokens(job) / job.data.mean_tokens,
         "regenerate_tokens_per_second": rates.get("regenerate"),
         "measured_step_seconds": timing.estimated_step_seconds if timing else None,
     }
     texts = {name: write_number(float(f"{value:.4g}")) for name, value in figures.items() if value is not None}
     texts["link"] = machine.link.name
-    texts["torch_compile"] = "On" if trainer_or_reference(plan.trainer).compiles(job) else "Off"
+    texts["torch_compile"] = "Off"
     return {f"training.{name}": text for name, text in texts.items()} | shape_placeholders(job.drafter)

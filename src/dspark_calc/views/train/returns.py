@@ -1,5 +1,6 @@
 """The section on what the money buys: the accepted length, and how it grows with the training."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -22,14 +23,14 @@ from dspark_calc.render.blocks import (
     Table,
     gather,
 )
-from dspark_calc.render.formats import count, duration, exact, money, percent, plural, significant
+from dspark_calc.render.formats import count, disk, duration, exact, money, percent, plural, significant
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving import ServingPlan
 from dspark_calc.training import TrainingPlan
-from dspark_calc.training.search.forecast import Forecaster
-from dspark_calc.training.search.returns import Amount, other_amounts
-from dspark_calc.training.search.space import SearchSpace
-from dspark_calc.training.search.trade_offs import trade_offs
+from dspark_calc.training.fixes import levers_between
+from dspark_calc.training.forecast import Forecaster
+from dspark_calc.training.recipes import SAME_LENGTH, search_recipes, unbeaten
+from dspark_calc.training.sweeps import Amount, other_amounts
 from dspark_calc.views.lengths import estimate_blocks
 from dspark_calc.views.serving_words import load, times, times_range
 from dspark_calc.views.train.served import served_plan
@@ -39,13 +40,15 @@ from dspark_calc.views.train.words import (
     describe,
     doubt_text,
     length_cell,
+    length_column,
     length_span,
     length_text,
     time_cell,
 )
 
 _NEARLY_ALL = 0.95
-_COLUMNS = ["Accepted length", "Whole answer", "Time", "Cost"]
+_LEAST_SHARE = 0.8
+_COLUMNS = ["Whole answer", "Time", "Cost"]
 
 
 def returns_section(scenario: Scenario, plan: TrainingPlan, served: ServingPlan | None) -> Section:
@@ -75,8 +78,7 @@ def _returns(scenario: Scenario, plan: TrainingPlan) -> Pieces[Sequence[Block]]:
     origin = estimate_blocks(estimate, estimate.draft_tokens)
     blocks.append(Section("length-steps", "Where the accepted length comes from", origin, folded=True))
     if plan.runs and plan.total_seconds and not by_rule(plan):
-        title = "Better value on this hardware"
-        blocks.append(Section("recipes", title, later=partial(_trade_offs, scenario, plan), folded=True))
+        blocks.append(Section("recipes", "Better value", later=partial(_better_value, scenario, plan), folded=True))
     return blocks
 
 
@@ -160,25 +162,34 @@ def _amounts_table(scenario: Scenario, start: TrainingPlan, amounts: Sequence[Am
         _row(scenario, start, [exact(plan.job.data.samples), exact(plan.job.data.epochs)], changes, plan)
         for changes, plan in plans
     )
-    return [Table("", ["Samples", "Epochs", *_COLUMNS], rows, text_columns=())]
+    return [Table("", ["Samples", "Epochs", length_column(start), *_COLUMNS], rows, text_columns=())]
 
 
-def _trade_offs(scenario: Scenario, start: TrainingPlan) -> Pieces[Sequence[Block]]:
-    available = scenario.decide.samples_available
-    space = SearchSpace(scenario, most_samples=scenario.data.samples if available is None else available)
-    offers = trade_offs(space, start, (yield from gather(space.setups_here())))
+def _better_value(scenario: Scenario, start: TrainingPlan) -> Pieces[Sequence[Block]]:
+    """Decide's own recipes: those that cost less than this plan, and that no other beats."""
+    inputs, available = scenario.training, scenario.decide.samples_available
+    samples = scenario.data.samples if available is None else available
+    found = yield from gather(
+        search_recipes(scenario, most_samples=samples, start_from=inputs.start_from, regenerate=inputs.regenerate)
+    )
+    cheaper = (
+        each
+        for each in found
+        if each and each.cost < (start.total_cost or math.inf) and levers_between(start, each.plan)
+        if each.accepted_length >= _LEAST_SHARE * start.accepted_length
+    )
+    offers = unbeaten(cheaper, cost=lambda each: each.cost, gain=lambda each: each.accepted_length, margin=SAME_LENGTH)
     if not offers:
-        return [
-            Paragraph("No other trainer, depth, vocabulary or amount of training gives clearly more for the money.")
-        ]
+        return [Paragraph("No other recipe comes near this accepted length for less.")]
     rows = [_row(scenario, start, ["As entered"], {}, start)]
-    for offer in offers:
-        change = Cell(f"Use {describe(offer.levers, offer.plan)}", detail=doubt_text(offer.plan))
+    for offer in reversed(offers):
+        detail = ". ".join(filter(None, [f"{disk(offer.disk_bytes)} on disk", doubt_text(offer.plan)]))
+        change = Cell(f"Use {describe(levers_between(start, offer.plan), offer.plan)}", detail=detail)
         rows.append(_row(scenario, start, [change], offer.changes, offer.plan))
         yield
     return [
-        Paragraph("Trainer, capture, depth, vocabulary, samples, epochs and batch, searched together."),
-        Table("", ["Change", *_COLUMNS], rows),
+        Paragraph("From the same search as Decide's: GPUs, trainer, capture, depth, vocabulary, samples and epochs."),
+        Table("", ["Change", length_column(start), *_COLUMNS], rows),
     ]
 
 

@@ -31,7 +31,7 @@ def served_plan(scenario: Scenario) -> ServingPlan | None:
 def free_drafter_notices(scenario: Scenario, target: Target) -> list[Notice]:
     if drafter_kind(scenario, target) == "planned":
         return []
-    wording = "Serve and Payback are on another drafter, not on this one. This is what training your own would take."
+    wording = "Serve and Payback are on another option, and count none of this bill."
     return [Notice("serving_another", "note", wording, {}, "Serve this one", serving_changes(scenario))]
 
 

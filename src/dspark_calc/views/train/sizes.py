@@ -16,14 +16,14 @@ def memory_section(plan: TrainingPlan) -> Section:
     blocks: list[Block] = [
         Bar("Peak on each training GPU", workings.memory, plan.capacity_bytes, job.machine.device.name),
         Paragraph(f"The peak comes during {workings.peak_moment}, at {length}. {remark}", quiet=True),
-        Terms("How the peak is computed", workings.memory, traced(plan), _memory_note(plan)),
+        Terms("How the peak is computed", workings.memory, "estimated", _memory_note(plan)),
     ]
     blocks += [
         Terms(f"Live tensors during {moment}, which is lower", tensors, traced(plan))
         for moment, tensors in workings.moments.items()
         if moment != workings.peak_moment
     ]
-    return Section("memory", "Memory", blocks, folded=plan.fits)
+    return Section("memory", "Memory", blocks, folded=plan.fits and not plan.tight)
 
 
 def _memory_note(plan: TrainingPlan) -> str:
@@ -70,7 +70,7 @@ def _padding(plan: TrainingPlan) -> list[Block]:
         f"{trainer_name(plan)} stores padding too: about {exact(stored)} tokens for a sample of {exact(mean)}, "
         f"so {percent(1 - mean / stored)} of this cache is empty."
     )
-    return [Paragraph(f"{text} {TRAINERS[plan.trainer].padding_note}".strip(), quiet=True)]
+    return [Paragraph(text, quiet=True)]
 
 
 def drafter_section(plan: TrainingPlan) -> Section:
@@ -90,9 +90,10 @@ def drafter_section(plan: TrainingPlan) -> Section:
     ]
     shape = (
         f"{plural(drafter.layers, 'layer')} with an FFN of {exact(drafter.ffn_width)}, {plural(drafter.heads, 'head')} "
-        f"and {plural(drafter.kv_heads, 'KV head')} of {exact(drafter.head_dim)}. It reads the target's layers "
-        f"{', '.join(map(str, drafter.captured_layer_ids))}, counted from 0."
+        f"and {plural(drafter.kv_heads, 'KV head')} of {exact(drafter.head_dim)}. "
     )
+    if drafter.captured_layer_ids:
+        shape += f"It reads the target's layers {', '.join(map(str, drafter.captured_layer_ids))}, counted from 0."
     if start := plan.job.inputs.start_from:
         shape += f" This is the shape of {start}, from which it starts."
     elif drafter.proposed:

@@ -8,13 +8,13 @@ from dspark_calc.render.formats import duration, exact, money, plural, span
 from dspark_calc.scenario.training import TRAINER_NAMES
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.estimate import Estimate
-from dspark_calc.training.moves import Lever
+from dspark_calc.training.fixes import Lever
 from dspark_calc.training.rule_of_thumb import RULE_OF_THUMB
 
 UNKNOWN = "unknown"
 _MUCH_SHORTER = 0.85
 _DOUBTS = {
-    "tight_fit": "Just fits",
+    "tight_fit": "Tight",
     "device": "Try it first",
     "flex_attention": "Test FlexAttention",
     "host_memory": "Check host RAM",
@@ -52,6 +52,10 @@ def cost_cell(plan: TrainingPlan) -> Cell:
 
 def length_text(length: float, digits: int = 3) -> str:
     return f"{length:.{digits - 1}f}"
+
+
+def length_column(plan: TrainingPlan) -> str:
+    return f"Accepted length, k = {plan.job.drafter.block_size}"
 
 
 def length_span(plan: TrainingPlan) -> str:

@@ -1,6 +1,6 @@
 """NeMo Automodel at 36044ad: all in bf16, every sample padded to the longest, sharded with FSDP2."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dspark_calc.core.quantity import Operand, Quantity, largest, smallest
@@ -35,6 +35,9 @@ class Automodel(Trainer):
 
     def stored_tokens(self, job: Job) -> float:
         return job.data.max_tokens
+
+    def capture_batches(self, job: Job) -> Sequence[int]:
+        return (job.inputs.micro_batch,)
 
     def head_matmuls(self, shapes: Shapes) -> Operand:
         """The drafter's logits, their gradient, and the target's logits."""

@@ -3,59 +3,59 @@
 import math
 
 from dspark_calc.training.job import Job
-from dspark_calc.training.launch import recipe
-from dspark_calc.training.launch.cluster import on_each_machine, torchrun
-from dspark_calc.training.launch.model import LaunchFile, LaunchPlan, Step
-from dspark_calc.training.launch.text import command, to_yaml
+from dspark_calc.training.launch import steps
+from dspark_calc.training.launch.model import LaunchFile, LaunchPlan, Setting, Step
+from dspark_calc.training.launch.shell import command, on_each_machine, to_yaml, torchrun
 from dspark_calc.training.plan import TrainingPlan
 from dspark_calc.training.trainers.automodel import TRAINER, spreads_experts
 
 _RUN = "run.yaml"
 _RECIPES = "nemo_automodel.recipes.llm"
 _SHARD_SAMPLES = 256
+_TRAINED = Setting("TRAINED", "After training: the last checkpoint's folder under WORK/run, with config.json in it.")
 
 
 def plan(run: TrainingPlan) -> LaunchPlan:
     job = run.job
-    nodes, data, mask = job.machine.nodes, recipe.conversations(job, "messages"), recipe.mask_token(job)
-    answers = ("--recipe_args.train_data_path", recipe.in_work("answers") if job.inputs.regenerate else recipe.SAMPLE)
+    nodes, data, mask = job.machine.nodes, steps.conversations(job, "messages"), steps.mask_token(job)
+    answers = ("--recipe_args.train_data_path", steps.in_work("answers") if job.inputs.regenerate else steps.SAMPLE)
+    own_target = steps.blank_target(job, "--recipe_args.target_model_name_or_path")
     capture = command(
         *torchrun(nodes),
         ("-m", f"{_RECIPES}.precompute_dspark_dist", "-c", _RUN),
+        own_target,
         answers,
-        ("--recipe_args.cache_output_dir", recipe.in_work("cache")),
+        ("--recipe_args.cache_output_dir", steps.in_work("cache")),
     )
     train = command(
         *torchrun(nodes),
         ("-m", f"{_RECIPES}.train_dspark", "-c", _RUN),
-        answers if job.online else ("--recipe_args.cached_target_path", recipe.in_work("cache")),
+        own_target,
+        answers if job.online else ("--recipe_args.cached_target_path", steps.in_work("cache")),
         ("--recipe_args.mask_token_id", mask),
-        ("--recipe_args.output_dir", recipe.in_work("run")),
+        ("--recipe_args.output_dir", steps.in_work("run")),
     )
-    return recipe.assemble(
+    return steps.assemble(
         run,
-        layer_ids=job.drafter.captured_layer_ids,
-        settings=(
-            data,
-            recipe.WORK,
-            mask,
-        ),
+        layer_ids=steps.layer_ids(job),
+        settings=(data, steps.WORK, mask, _TRAINED),
         configs=(LaunchFile(_RUN, "the drafter and the run", _run_file(run)),),
         steps=(
-            recipe.sampling(job, data),
+            steps.sampling(job, data),
             *_regeneration(run),
             *([] if job.online else [Step("Build the cache", capture, on_each_machine(nodes))]),
-            Step("Train", train, f"{on_each_machine(nodes)} {recipe.log_note(recipe.STEP_AND_LENGTH)}".strip()),
+            Step("Train", train, f"{on_each_machine(nodes)} {steps.LOG_NOTE}".strip()),
+            steps.evaluation(job, _TRAINED),
         ),
     )
 
 
 def _regeneration(run: TrainingPlan) -> list[Step]:
-    return recipe.regeneration_with_sglang(
+    return steps.regeneration_with_sglang(
         run,
         ("python", "-m", "nemo_automodel.components.speculative.regenerate"),
-        ("--target-server", f"http://{recipe.SGLANG_ADDRESS}/v1"),
-        ("--input-data", recipe.SAMPLE, "--output-dir", recipe.in_work("answers")),
+        ("--target-server", f"http://{steps.SGLANG_ADDRESS}/v1"),
+        ("--input-data", steps.SAMPLE, "--output-dir", steps.in_work("answers")),
         ("--max-new-tokens", run.job.data.max_tokens, "--reasoning", "save" if run.job.thinking else "disable"),
         parses_thoughts=run.job.thinking,
     )
@@ -69,26 +69,26 @@ def _run_file(run: TrainingPlan) -> str:
         "recipe": "TrainDSparkRecipe",
         "distributed": {"strategy": "fsdp2", **(_expert_layout(job) if spreads_experts(job) else {})},
         "recipe_args": {
-            "target_model_name_or_path": recipe.target_name(job),
+            "target_model_name_or_path": steps.target_name(job),
             **_target_loading(run),
-            "target_layer_ids": drafter.captured_layer_ids,
+            "target_layer_ids": steps.layer_ids(job),
             "draft_num_hidden_layers": drafter.layers,
             "block_size": TRAINER.block(job),
             "num_anchors": inputs.anchors,
             "markov_rank": drafter.markov_rank,
             "markov_head_type": drafter.markov_head,
-            "confidence_head_with_markov": recipe.confidence_reads_markov(drafter),
-            **recipe.loss_weights(drafter),
-            "loss_decay_gamma": recipe.LOSS_DECAY_GAMMA,
+            "confidence_head_with_markov": steps.confidence_reads_markov(drafter),
+            **steps.loss_weights(drafter),
+            "loss_decay_gamma": steps.LOSS_DECAY_GAMMA,
             "seq_length": job.data.max_tokens,
             "num_epochs": job.data.epochs,
             "micro_batch_size": inputs.micro_batch,
-            "grad_accumulation_steps": recipe.accumulation_steps(job),
+            "grad_accumulation_steps": steps.accumulation_steps(job),
             "num_workers": 4,
             "save_checkpoint_every_epoch": True,
             **({} if job.online else cache),
         },
-        "optimizer": {"lr": recipe.LEARNING_RATE, "warmup_ratio": recipe.WARMUP_SHARE, "weight_decay": 0.0},
+        "optimizer": {"lr": steps.LEARNING_RATE, "warmup_ratio": steps.WARMUP_SHARE, "weight_decay": 0.0},
     }
     return f"# The commands add the values from settings.sh.\n{to_yaml(values)}"
 

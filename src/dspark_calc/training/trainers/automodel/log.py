@@ -10,9 +10,13 @@ from datetime import datetime
 from itertools import pairwise
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.training.logs import ANY_WORKLOAD, FIELD, NUMBER, Reading
+from dspark_calc.training.logs import ANY_WORKLOAD, FIELD, NUMBER, Reading, cut_short, in_order
 
-_LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \|[^|]{1,30}\|[^|]{1,100}\|\s*step (\d{1,12}) \|\s*epoch ")
+_LINE = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \|[^|]{1,30}\|[^|]{1,100}\|\s*step (\d{1,12}) \|")
+_STEP = re.compile(r"\|\s*step (\d{1,12}) \|")
+_CUT_LINE = re.compile(
+    r"\| INFO \| (?:__main__|nemo_automodel\.recipes\S{0,80})(?: \|(?: s(?:t(?:e(?:p ?\d{0,12})?)?)?)?)? *\r?$", re.M
+)
 _BAR = re.compile(rf"\d\d, +{NUMBER}(s/step|step/s)\b")
 _TAU = re.compile(rf"\|\s*tau {NUMBER} \|")
 _VALIDATED_TAU = re.compile(r"\bval_tau=(\d{1,2}\.\d{4})")
@@ -23,8 +27,11 @@ _PAUSE_RATIO = 2
 
 
 def read(text: str) -> Reading | None:
+    text = in_order(text, _STEP)
     lines, validated, trained = _LINE.findall(text), _VALIDATED_TAU.findall(text), _TAU.findall(text)
     seconds = _pace(lines) or _bar_pace(text)
+    if not lines and not seconds and _CUT_LINE.search(text):
+        raise cut_short("automodel", "the step's number")
     if validated or trained:
         basis = "on held-out samples" if validated else "on its training data"
         return Reading("automodel", seconds, {ANY_WORKLOAD: float((validated or trained)[-1])}, basis)

@@ -1,15 +1,15 @@
 """DeepSpec, the reference trainer, at afdfa7c: one FSDP unit, nothing sharded, and whole fp32 logits."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import Operand, Quantity, floor, given
 from dspark_calc.core.results import Notice
 from dspark_calc.training.job import Job
-from dspark_calc.training.lengths import longest_of
 from dspark_calc.training.shapes import Formulas, Shapes
 from dspark_calc.training.terms import ACTIVATIONS, GRADIENTS, LOGITS, OPTIMIZER, UPDATE_BUFFERS, WEIGHTS
-from dspark_calc.training.trainers.base import CAPTURE_BATCH, Sizes, Trainer, is_plain_gemma
+from dspark_calc.training.trainers.base import Sizes, Trainer, is_plain_gemma
 
 # Live bytes for each logit at the peak of the loss, counted in traces. Most are fp32 copies, of 4 each.
 _DISTILLED_LOGIT_BYTES = 34
@@ -25,6 +25,7 @@ class DeepSpec(Trainer):
     sharding = "DeepSpec shards nothing, so more GPUs do not lower this."
     host_memory_use = "At start-up DeepSpec loads the target into host memory once for each GPU"
     has_measured_steps = True
+    captures_online = False
     label_bytes_per_token = 6
     index_bytes_per_sample = 56
     runs_target_itself = True
@@ -37,26 +38,22 @@ class DeepSpec(Trainer):
         """Every rank loads the whole target into host memory, to copy two tables from it."""
         return job.machine.nodes.gpus_each * 2 * job.target.params
 
-    def captured_tokens(self, job: Job) -> float:
-        return longest_of(1 if job.online else CAPTURE_BATCH, job.data.mean_tokens, job.data.max_tokens)
+    def capture_batches(self, job: Job) -> Sequence[int]:
+        return (1, 2, 4, 8, 16, 32)
 
     def steps_per_epoch(self, job: Job) -> Quantity:
-        if job.data.samples < job.inputs.global_batch:
+        if job.data.samples < job.inputs.whole_batch:
             raise InputError(
-                f"DeepSpec needs at least one global batch of {job.inputs.global_batch:,} samples, and there are "
+                f"DeepSpec needs at least one global batch of {job.inputs.whole_batch:,} samples, and there are "
                 f"{job.data.samples:,}. Add samples or lower the global batch.",
                 "data.samples",
             )
         return floor(job.samples / job.global_batch)
 
-    def compiles(self, job: Job) -> bool:
-        setting = job.inputs.torch_compile
-        return job.drafter.style != "gemma4" if setting is None else setting == "on"
-
     def is_measured(self, job: Job) -> bool:
         # The two runs on mixed lengths, which were also short of memory, fell outside the narrow range.
         same_lengths = job.data.mean_tokens == job.data.max_tokens
-        return same_lengths and not self.compiles(job) and super().is_measured(job)
+        return same_lengths and job.inputs.torch_compile != "on" and super().is_measured(job)
 
     def head_matmuls(self, shapes: Shapes) -> Operand:
         # The frozen head shares one flat parameter with the rest, so its gradients are computed too.
@@ -74,13 +71,9 @@ class DeepSpec(Trainer):
     def backbone_sizes(self, shapes: Shapes) -> Sizes:
         return super().backbone_sizes(shapes) | {"weight": shapes.trainable + shapes.frozen}
 
-    def compiled_sizes(self, job: Job) -> Collection[str]:
-        """The loss and FSDP's handling of the gradients are outside the compiled model."""
-        return ("activation_byte",) if self.compiles(job) else ()
-
     def attention_work(self, job: Job, shapes: Shapes) -> Quantity:
         """Gemma's drafter calls FlexAttention uncompiled, which scores every key, masked or not."""
-        if job.drafter.style != "gemma4" or self.compiles(job):
+        if job.drafter.style != "gemma4":
             return super().attention_work(job, shapes)
         every_key = shapes.tokens.value + shapes.anchors.value * shapes.block.value
         meaning = "how much slower unfused attention runs, a fit"
@@ -121,6 +114,10 @@ class DeepSpec(Trainer):
             yield from self.flex_attention_limits(job)
         if job.online:
             yield self.unsupported("mode", "{trainer} captures offline only, as shipped.")
+        if job.inputs.torch_compile == "on":
+            wording = "With torch.compile, {trainer} failed in our runs on torch 2.11, so no gain is counted for it."
+            notice = self.notice("compile", "warning", wording)
+            yield replace(notice, remedy="Do not compile", changes={"training.torch_compile": None})
         if job.thinking and job.drafter.style == "gemma4":
             wording = (
                 "You will serve with thinking, and {trainer}'s gemma4 template puts an empty thought before every "

@@ -11,7 +11,7 @@ import statistics
 from typing import NamedTuple
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.training.logs import FIELD, Reading
+from dspark_calc.training.logs import FIELD, Reading, cut_short, oldest_first
 
 _ROUNDING_SECONDS = 3.0  # Both times are printed to 0.1 min.
 _WORST_ROUNDING_SHARE = 0.1
@@ -20,6 +20,7 @@ _LINE = re.compile(
     rf"\bstep=(\d{{1,15}})/(\d{{1,15}})(?:\s+loss=[^\s|]{{1,40}})?[\s|]+elapsed={_MINUTES}"
     rf"(?:[\s|]+remaining={_MINUTES})?"
 )
+_LINE_START = re.compile(r"\bepoch=\d{1,9}\s+step=\d")
 _BENCHMARKS = {
     "maths": ("gsm8k", "math500", "aime25"),
     "code": ("humaneval", "mbpp", "livecodebench"),
@@ -71,7 +72,10 @@ class _Line(NamedTuple):
 
 
 def read(text: str) -> Reading | None:
-    lines, lengths = [_line(*match.groups()) for match in _LINE.finditer(text)], _lengths(text)
+    lines = oldest_first([_line(*match.groups()) for match in _LINE.finditer(text)], lambda line: line.step)
+    lengths = _lengths(text)
+    if not lines and _LINE_START.search(text):
+        raise cut_short("deepspec", "the elapsed time")
     seconds = _step_seconds(lines) if lines else None
     if lines and not seconds and not lengths:
         raise InputError(
@@ -79,7 +83,10 @@ def read(text: str) -> Reading | None:
             "Paste whole lines from one run, at least a few minutes apart.",
             FIELD,
         )
-    return Reading("deepspec", seconds, lengths, "on DeepSpec's benchmarks") if seconds or lengths else None
+    total_steps = lines[-1].total_steps if lines else None
+    return (
+        Reading("deepspec", seconds, lengths, "on DeepSpec's benchmarks", total_steps) if seconds or lengths else None
+    )
 
 
 def _lengths(text: str) -> dict[str, float]:

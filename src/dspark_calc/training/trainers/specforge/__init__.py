@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, Quantity, smallest
 from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import Listing
 from dspark_calc.training.job import Job
-from dspark_calc.training.lengths import longest_of
 from dspark_calc.training.shapes import Formulas, Shapes
 from dspark_calc.training.terms import ACTIVATIONS, GRADIENTS, LOGITS, OPTIMIZER, UPDATE_BUFFERS, WEIGHTS
-from dspark_calc.training.trainers.base import CAPTURE_BATCH, Trainer
-from dspark_calc.training.trainers.specforge.store import store_bytes
+from dspark_calc.training.trainers.base import Trainer
 
 SERVER = "SGLang 0.5.14"
 """The release that it pins and patches."""
@@ -23,6 +22,8 @@ _CAPTURED_FAMILIES = {
 """Those whose class in that release has or inherits `set_dflash_layers_to_capture`."""
 _KIMI_K3 = ("kimi_k3", "kimi_linear")
 _CHUNK_BLOCKS = 128
+_DEFAULT_SAMPLES_IN_FLIGHT = 192
+_STORE_HEADROOM, _STORE_HOST_SHARE = judged("training.store_headroom"), judged("training.store_host_share")
 # Live bytes for each logit of one chunk, counted in traces: fp32 probabilities of both models, or bf16 logits alone.
 _DISTILLED_LOGIT_BYTES = 24
 _PLAIN_LOGIT_BYTES = 6
@@ -35,9 +36,6 @@ class SpecForge(Trainer):
     checkpoint_layout = "specforge"
     sharding = "SpecForge shards its optimizer, so more GPUs lower that part alone."
     vendors = ("nvidia", "amd", "huawei")
-    padding_note = (
-        "That assumes a spread of lengths, and its default capture batch of 32; a batch of 1 stores no padding."
-    )
     host_memory_use = "Online, SpecForge keeps more than a global batch of hidden states in host memory"
     markov_matmuls = 4  # The recomputed chunk runs its forward one again.
     warm_starts = True
@@ -55,9 +53,6 @@ class SpecForge(Trainer):
 
     def cached_states(self, shapes: Shapes) -> Quantity:
         return shapes.captured + 1 if shapes.drafter.distils else shapes.captured
-
-    def stored_tokens(self, job: Job) -> float:
-        return longest_of(1 if job.online else CAPTURE_BATCH, job.data.mean_tokens, job.data.max_tokens)
 
     def anchors_computed(self, job: Job, tokens: float) -> float:
         return max(min(job.inputs.anchors, round(job.data.answer_share * tokens), tokens - 1), 1)
@@ -126,6 +121,20 @@ class SpecForge(Trainer):
             )
             notice = self.notice("capture_hook", "warning", wording, server=SERVER)
             yield replace(notice, remedy="Capture online", changes={"training.capture": "online"})
+
+
+def samples_in_flight(job: Job) -> tuple[int, int]:
+    """The online feeder's low and high marks. It must be allowed a whole global batch, or the run stops at once."""
+    low = max(job.inputs.whole_batch, _DEFAULT_SAMPLES_IN_FLIGHT)
+    return low, low * 4 // 3
+
+
+def store_bytes(job: Job) -> int:
+    """The Mooncake store through which they pass: for twice the mean length, as far as the host's memory allows."""
+    data, drafter = job.data, job.drafter
+    per_token = samples_in_flight(job)[1] * 2 * drafter.hidden_size * (drafter.captured_layers + 1)
+    least, roomy = (per_token * min(room * data.mean_tokens, data.max_tokens) for room in (_STORE_HEADROOM, 2))
+    return round(max(least, min(roomy, _STORE_HOST_SHARE * job.machine.host_memory_bytes)))
 
 
 def needs_hook_patch(job: Job) -> bool:

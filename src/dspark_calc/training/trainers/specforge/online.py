@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from dspark_calc.training.job import Job
-from dspark_calc.training.launch import recipe
+from dspark_calc.training.launch import steps
 from dspark_calc.training.launch.model import Setting, Step
-from dspark_calc.training.launch.text import Filled, Quoted, Word, command, shell_word
-from dspark_calc.training.servers import Servers
-from dspark_calc.training.trainers.specforge.store import samples_in_flight, store_bytes
+from dspark_calc.training.launch.shell import Expanded, Filled, Word, command, shell_word
+from dspark_calc.training.launch.steps import Servers
+from dspark_calc.training.trainers.specforge import samples_in_flight, store_bytes
 
 _HOST = Setting("CAPTURE_HOST", "The address of the machine that runs the target.")
 _OWN_ADDRESS = Setting("MOONCAKE_LOCAL_HOSTNAME", "This machine's own address. It differs on each machine.")
@@ -33,8 +33,9 @@ class OnlineCapture:
         return self.servers.fit_beside_trainer(self.job)
 
     def settings(self) -> tuple[Setting, ...]:
+        attempt = [_ATTEMPT] if self.job.machine.nodes.machines > 1 else []
         return (
-            () if self.managed else (_HOST, _OWN_ADDRESS, *([_ATTEMPT] if self.job.machine.nodes.machines > 1 else []))
+            () if self.managed else (_HOST, _OWN_ADDRESS, *attempt, *steps.layer_settings(self.job, "target_layer_ids"))
         )
 
     def runtime(self) -> dict[str, int]:
@@ -57,20 +58,20 @@ class OnlineCapture:
         key = "deployment.disaggregated"
         # Each attempt needs fresh folders. Commands on several machines must agree on theirs, so the user names it.
         attempt = "$(date +%s)" if self.job.machine.nodes.machines == 1 else f"${{{_ATTEMPT.name}:?}}"
-        control = recipe.in_work(f"control-{attempt}", f"{key}.control_dir=")
+        control = steps.in_work(f"control-{attempt}", f"{key}.control_dir=")
         if self.managed:
             return [control]
         host = f"${{{_HOST.name}}}"
-        first, *others = (f":{recipe.SGLANG_PORT + copy}'" for copy in range(self.servers.copies))
+        first, *others = (f":{steps.SGLANG_PORT + copy}'" for copy in range(self.servers.copies))
         return [
             control,
-            Quoted(f"{key}.consumer_state_dir=$(mktemp -d)"),
+            Expanded(f'"{key}.consumer_state_dir=$(mktemp -d)"'),
             Filled(_HOST, f"{key}.server_urls=['http://", f",'http://{host}".join([first, *others]) + "]"),
             Filled(_HOST, f"{key}.mooncake_metadata_server=http://", f":{_METADATA_PORT}/metadata"),
             Filled(_HOST, f"{key}.mooncake_master_server_addr=", f":{_RPC_PORT}"),
         ]
 
-    def steps(self, strategy: str) -> list[Step]:
+    def server_steps(self, strategy: str) -> list[Step]:
         patch = Step(
             "Patch SGLang",
             command(("bash", "scripts/apply_sglang_spec_capture_patch.sh")),
@@ -85,8 +86,8 @@ class OnlineCapture:
         where = "Run it on the capture machine, in a network that you trust: it has no password."
         return [
             patch,
-            Step("Start the store", store, f"{where} {recipe.WAIT_NOTE}"),
-            Step("Start the capture servers", self._servers(strategy), f"{where} {recipe.WAIT_NOTE}"),
+            Step("Start the store", store, f"{where} {steps.WAIT_NOTE}"),
+            Step("Start the capture servers", self._servers(strategy), f"{where} {steps.WAIT_NOTE}"),
         ]
 
     def _gpus_of(self, copy: int) -> range:
@@ -98,7 +99,7 @@ class OnlineCapture:
 
     def _managed_server(self, copy: int) -> dict[str, object]:
         return {
-            "port": recipe.SGLANG_PORT + copy,
+            "port": steps.SGLANG_PORT + copy,
             "cuda_visible_devices": [str(gpu) for gpu in self._gpus_of(copy)],
             "tp_size": self.servers.gpus_each,
             "mem_fraction_static": memory_share(self.job, self.servers),
@@ -113,12 +114,12 @@ class OnlineCapture:
         )
         servers = (
             command(
-                ("python", "-m", "sglang.launch_server", "--model-path", recipe.target_name(job)),
-                ("--host", _HOST, "--port", recipe.SGLANG_PORT + copy, "--tp-size", self.servers.gpus_each),
+                ("python", "-m", "sglang.launch_server", "--model-path", steps.target(job)),
+                ("--host", _HOST, "--port", steps.SGLANG_PORT + copy, "--tp-size", self.servers.gpus_each),
                 ("--mem-fraction-static", memory_share(job, self.servers), "--chunked-prefill-size", -1),
                 ("--context-length", job.data.max_tokens + _CONTEXT_HEADROOM_TOKENS, "--skip-tokenizer-init"),
                 ("--enable-spec-capture", "--spec-capture-method", strategy),
-                ("--spec-capture-aux-layer-ids", *job.drafter.captured_layer_ids),
+                ("--spec-capture-aux-layer-ids", *steps.layer_words(job)),
                 gpus=self._gpus_of(copy),
             )
             + " &"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, Quantity, ceil, given, smallest
 from dspark_calc.core.results import Notice
 from dspark_calc.drafter.listings import Listing
@@ -15,8 +16,7 @@ _VLLM = ENGINES["vllm"]
 SERVER = f"{_VLLM.name} {_VLLM.release}"
 WINDOW_TOKENS = 2048
 _NEWTON_SCHULZ_ROUNDS = 5
-_COMPILED_ACTIVATIONS = 0.8
-"""The share of the eager activations that compiled code keeps: 0.74 at the traced floor, plus a margin."""
+_COMPILED_ACTIVATIONS = judged("training.compiled_activation_share")
 _UPDATE_BYTES_PER_WEIGHT = 66
 """What clipping, Muon's momentum and casts, and the update read and write. Traced."""
 
@@ -33,6 +33,8 @@ class Speculators(Trainer):
     can_share_gpus = True
     follows_method_block = True
     has_measured_steps = True
+    compiles = True
+    captures_on_one_machine = True
 
     def starts_from(self, published: Listing) -> bool:
         """Its library converts other DFlash checkpoints, but its training script reads the config first and stops."""
@@ -59,9 +61,6 @@ class Speculators(Trainer):
 
     def visible_keys(self, job: Job) -> float:
         return min(super().visible_keys(job), WINDOW_TOKENS)
-
-    def compiles(self, job: Job) -> bool:
-        return True
 
     def head_matmuls(self, shapes: Shapes) -> Operand:
         # The target's logits are made for the draft positions or for the whole row, whichever is less.
@@ -102,14 +101,6 @@ class Speculators(Trainer):
     def limits(self, job: Job) -> Iterator[Notice]:
         yield from super().limits(job)
         yield from self.capture_limits(job, SERVER, captures=_VLLM.captures(job.target.family))
-        yield self.notice(
-            "packed_rows",
-            "note",
-            "{trainer} packs samples into rows of {row_count} tokens and steps after every row, whatever the batch "
-            "settings. Its anchors are per row, which leaves about {anchors} for each sample.",
-            row_count=job.data.max_tokens,
-            anchors=self.anchors_learned(job),
-        )
 
 
 TRAINER = Speculators()

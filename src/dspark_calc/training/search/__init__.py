@@ -1,1 +1,0 @@
-"""The joint search over setups and amounts of training, and what Train draws from it."""
