@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from dspark_calc.acceptance import ENOUGH_STEPS, PAPER_BUDGET, LearningCurve
 from dspark_calc.acceptance.recipe import FEW_STEPS
@@ -283,7 +283,20 @@ class RecipeSearch:
                 yield Candidate(setup, samples, epochs, batch, seconds, usd, lengths[key], burden)
 
 
-def search_recipes(
+def survey_setups(scenario: Scenario, **_: object) -> Iterator[Setup]:
+    """Goes once Decide has moved."""
+    return iter(())
+
+
+def search_recipes(scenario: Scenario, **options: Any) -> Iterator[Any]:
+    """`budget_usd` goes once Decide has moved."""
+    if "budget_usd" not in options:
+        return _search_recipes(scenario, **options)
+    most = options.pop("budget_usd")
+    return (each for each in _search_recipes(scenario, **options) if each and (most is None or each.cost <= most))
+
+
+def _search_recipes(
     scenario: Scenario, *, most_samples: int | None, start_from: str | None = None, regenerate: bool = True
 ) -> Iterator[Recipe | None]:
     """Recipes that run, by depth and then by cost, after pauses (None) for a caller that must not block.

@@ -1,0 +1,1 @@
+"""Goes once Decide has moved."""

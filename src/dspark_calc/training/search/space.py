@@ -1,0 +1,3 @@
+from dspark_calc.training.recipes import Setup
+
+__all__ = ["Setup"]
