@@ -3,15 +3,18 @@
 from collections.abc import Mapping, Sequence
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.engines.commands import Command, Download, Script, scripts
 from dspark_calc.engines.llama_cpp import LlamaCpp
+from dspark_calc.engines.lm_studio import LmStudio
 from dspark_calc.engines.mlx import Mlx
-from dspark_calc.engines.model import Command, Draft, Engine, Setup
+from dspark_calc.engines.model import Draft, Engine, Local, Setup
+from dspark_calc.engines.ollama import Ollama
 from dspark_calc.engines.sglang import Sglang
 from dspark_calc.engines.vllm import Vllm
 
-__all__ = ["ENGINES", "Command", "Draft", "Engine", "Setup", "usual_engine"]
+__all__ = ["ENGINES", "Command", "Download", "Draft", "Engine", "Local", "Script", "Setup", "scripts", "usual_engine"]
 
-ENGINES: Mapping[str, Engine] = {engine.id: engine for engine in (Vllm(), Sglang(), LlamaCpp(), Mlx())}
+ENGINES: Mapping[str, Engine] = {each.id: each for each in (Vllm(), Sglang(), LlamaCpp(), Mlx(), LmStudio(), Ollama())}
 
 
 def usual_engine(devices: Sequence[Device], weight_format: str) -> Engine:

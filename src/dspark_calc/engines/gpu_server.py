@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 
 from dspark_calc.core.results import Notice
-from dspark_calc.engines.model import Engine, Setup, sentences
+from dspark_calc.engines.checkpoints import Checkpoint, cached
+from dspark_calc.engines.commands import Command, blank
+from dspark_calc.engines.model import Draft, Engine, Setup, words
 
+RANK = blank("RANK", "the number of this machine, from 0")
+FIRST_HOST = blank("FIRST_HOST", "the address of machine 0")
 _FORMATS_OF_OTHERS = {"gguf": "GGUF", "mlx": "MLX"}
 _TENSOR = ("Split by tensor", {"serving.split": "tensor"})
 
@@ -12,13 +16,17 @@ _TENSOR = ("Split by tensor", {"serving.split": "tensor"})
 class GpuServer(Engine):
     kernels = "server"
     adaptive_methods = ("dspark",)
+    verifies_full_lookup = True
+    metrics_path = "/metrics"
     trial_output = "both result tables"
+    families_without_mtp = words("minimax_m2")
 
-    def refusals(self, setup: Setup) -> Iterator[Notice]:
+    def setup_refusals(self, setup: Setup) -> Iterator[Notice]:
         if "apple" in setup.vendors:
-            yield self.refusal(
-                "device", "{engine} has no speculative decoding on a Mac's GPU, and is rarely run there."
-            )
+            wording = "{engine} has no speculative decoding on a Mac's GPU, and is rarely run there."
+            yield self.refusal("device", wording)
+        elif "cpu" in setup.vendors:
+            yield self.refusal("device", "{engine} needs a build of its own for a CPU, and is rarely run there.")
         elif len(setup.vendors) > 1:
             yield self.refusal("mixed_vendors", "{engine} cannot split one model over devices of different makers.")
         if name := _FORMATS_OF_OTHERS.get(setup.weight_format):
@@ -31,20 +39,37 @@ class GpuServer(Engine):
         if setup.count % setup.machines:
             wording = f"{{engine}} needs as many devices in each of the {setup.machines} machines."
             yield self.refusal("uneven_machines", wording)
-        yield from self.without_hook(setup)
-        if setup.draft and setup.draft.layout == "deepspec" and setup.draft.method == "eagle3":
+
+    def draft_refusals(self, setup: Setup, draft: Draft) -> Iterator[Notice]:
+        yield from self.without_hook(setup, draft)
+        yield from self.without_mtp(setup, draft, has_code=setup.family not in self.families_without_mtp)
+        if draft.layout == "deepspec" and draft.method == "eagle3":
             yield self.refusal("drafter_layout", "{engine} does not know the architecture of DeepSpec's EAGLE-3.")
-        if setup.draft and setup.draft.layout == "gguf":
-            yield self.refusal("drafter_layout", "{engine} does not load a drafter from a GGUF file.")
-        if setup.draft and setup.draft.layout == "deepspec" and setup.draft.method == "dflash":
+        if name := _FORMATS_OF_OTHERS.get(draft.layout):
+            yield self.refusal("drafter_layout", f"{{engine}} does not load a drafter with {name} weights.")
+        if draft.layout == "deepspec" and draft.method == "dflash":
             wording = (
                 "This DFlash drafter is saved under DSpark's architecture name, which {engine} runs only with a Markov "
                 "head. Its config.json must first be rewritten in z-lab's DFlash layout."
             )
-            yield self.refusal("dflash_as_dspark", wording, level="warning")
+            yield self.refusal("dflash_as_dspark", wording)
 
     def in_a_pipeline(self, wording: str) -> Notice:
         return self.refusal("pipeline", wording, *_TENSOR)
+
+    def preparation(self, setup: Setup) -> list[Command]:
+        drafter = setup.draft and setup.draft.checkpoint
+        return [*cached(served(setup)), *(cached(drafter) if drafter else ())]
+
+    def start_note(self, setup: Setup, *more: str | None) -> str:
+        return super().start_note(
+            setup,
+            f"Run it on each of the {setup.machines} machines." if setup.machines > 1 else None,
+            "--trust-remote-code runs Python from the model's repository, which its tokenizer needs."
+            if setup.trusting
+            else None,
+            *more,
+        )
 
 
 def quantizes_on_loading(setup: Setup) -> bool:
@@ -52,18 +77,9 @@ def quantizes_on_loading(setup: Setup) -> bool:
     return setup.weight_format == "fp8" and setup.stored_format == "bf16"
 
 
-def checkpoint(setup: Setup) -> str:
+def served(setup: Setup) -> Checkpoint:
     if not setup.is_requantized or quantizes_on_loading(setup):
-        return setup.model
+        return setup.checkpoint
     is_named = setup.weight_format != setup.stored_format
-    return f"TARGET-{setup.weight_format.upper()}" if is_named else f"TARGET-{setup.weight_bits:.2g}BIT"
-
-
-def start_note(setup: Setup, other_machines: str, *more: str | None) -> str:
-    return sentences(
-        f"{checkpoint(setup)} is a checkpoint of the target in that format."
-        if checkpoint(setup) != setup.model
-        else "",
-        f"Run it on each of the {setup.machines} machines, with RANK from 0{other_machines}." * (setup.machines > 1),
-        *more,
-    )
+    form = setup.weight_format.upper() if is_named else f"{setup.weight_bits:.2g} bits"
+    return Checkpoint(path=blank("MODEL", f"the folder or hub id of your model in {form}"))

@@ -1,89 +1,46 @@
-"""llama.cpp."""
+"""llama.cpp, and what the apps that are built on it share with it."""
 
-import csv
-import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise
-from statistics import fmean
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from dspark_calc.catalog.hardware import Device
 from dspark_calc.core.results import Notice
-from dspark_calc.engines.model import (
-    LOOKUP_MATCH_TOKENS,
-    MAC_MEMORY_SHARE,
-    Command,
-    Draft,
-    Engine,
-    Setup,
-    command,
-    sentences,
-    words,
-)
-from dspark_calc.engines.output import (
-    Counts,
-    LogReading,
-    Output,
-    Run,
-    from_counters,
-    from_counts,
-    keyed,
-    one_draft_length,
-    refuse_more_accepted,
-    refused,
-    with_runs,
-)
+from dspark_calc.engines import llama_cpp_output
+from dspark_calc.engines.checkpoints import GGUF_TYPES, Checkpoint, Prepared, as_gguf, fetched, in_order, nearest
+from dspark_calc.engines.commands import FROM_FILE, PIPE, Command, Line, blank, command
+from dspark_calc.engines.llama_cpp_output import TYPES
+from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS, Draft, Engine, Setup, last_value, mac_memory_share, words
+from dspark_calc.engines.output import Counts, Output, Run
 
+CACHE_TYPES = {"q4_0": 4.5, "q5_0": 5.5, "q8_0": 8.5, "f16": 16}
 _HOOKS = words(
-    "deepseek_v4 gemma4 gemma4_unified gpt_oss lfm2 lfm2_moe llama minimax_m2 mistral muse_glimmer nemotron_h qwen3 "
-    "qwen3_5 qwen3_5_moe qwen3_moe qwen4_exp"
+    "bailing_hybrid deepseek_v4 deepseek_v41 gemma4 gemma4_unified gpt_oss granite granitemoehybrid lfm2 lfm2_moe "
+    "llama mimo_v2_flash minimax_m2 minimax_m3_vl mistral mixtral muse_glimmer nemotron_h qwen3 qwen3_5 qwen3_5_moe "
+    "qwen3_moe qwen3_next qwen3_vl qwen4_exp"
 )
-"""Families whose graph is known to set `t_layer_inp`. More are added all the time."""
+"""Families whose graph sets `t_layer_inp`. Any other aborts on an assertion."""
+_MTP = words(
+    "bailing_hybrid deepseek_v32 deepseek_v4 glm4_moe glm4_moe_lite glm_moe_dsa mimo_v2_flash nemotron_h qwen3_5 "
+    "qwen3_5_moe qwen3_next qwen4_exp"
+)
+"""Families whose MTP layers its converter keeps and its graph runs."""
 _WITHOUT_TENSOR_SPLIT = words(
     "deepseek_v2 deepseek_v3 deepseek_v32 falcon_h1 glm4_moe_lite glm_moe_dsa granitemoehybrid kimi_k2 kimi_linear "
     "minicpm3 minimax_m2 minimax_m3_vl mistral4 nemotron_h olmo2 olmo3 olmoe"
 )
-_MOST_USERS = 256
+_CONVERTED_AS_THEY_ARE = ("mxfp4", "nvfp4")
+_CONVERTIBLE = ("bf16", "fp8", *_CONVERTED_AS_THEY_ARE)
 _MARGIN_BYTES = 2**30
-_WEIGHT_TYPES = {"IQ2_M": 2.9, "Q3_K_M": 4, "Q4_K_M": 4.9, "Q5_K_M": 5.7, "Q6_K": 6.6, "Q8_0": 8.5, "BF16": 16}
-_CACHE_TYPES = {"q4_0": 4.5, "q5_0": 5.5, "q8_0": 8.5, "f16": 16}
 _PIPELINE = ("Split as a pipeline", {"serving.split": "pipeline"})
 
-_DECODING = r"(?<!prompt\s)(?<!prompt)eval time"
-_REQUEST = {
-    "prompt_ms": "(?:prompt eval time = <decimal> ms)|" + keyed("prompt_ms"),
-    "prompt": r"prompt eval time = [\d.]{1,20} ms / <count> tokens|" + keyed("prompt_n"),
-    "answer_ms": rf"{_DECODING} = <decimal> ms|" + keyed("predicted_ms"),
-    "answer": _DECODING + r" = [\d.]{1,20} ms / <count> tokens|" + keyed("predicted_n"),
-    "cached": keyed("cache_n"),
-    "context": "stop processing: n_(?:tokens|past) = <count>,",
-    "rate": r"draft acceptance(?: rate)? = <number> \(",
-    "accepted": r"\( <count> accepted / \d{1,15} generated \)|" + keyed("draft_n_accepted"),
-    "drafted": r"\( \d{1,15} accepted / <count> generated \)|" + keyed("draft_n"),
-    "length": r"generated \), mean (?:acceptance )?len(?:gth)? = <decimal>",
-    "positions": r"(?:acceptance rate per position|acc per pos) = \( <rates> \)",
-}
-_STATISTICS = r"#gen drafts = <count>(?:, #acc drafts = \d+, #gen tokens = <count>, #acc tokens = <count>)?"
-_SERVER_START = r"(?:main|load_model): loading model"
-_BATCHED_COLUMNS = {"PP": "pp", "TG": "tg", "B": "pl", "S_PPt/s": "speed_pp", "S_TGt/s": "speed_tg"}
-_LONGEST_ROW = 10_000
-_BENCH_KEYS = ("n_prompt", "n_gen", "n_depth", "avg_ts")
 
-
-class LlamaCpp(Engine):
-    id, name, release = "llama_cpp", "llama.cpp", "commit f5e6915c2"
+class GgufEngine(Engine):
     kernels, own_format = "llama_cpp", "gguf"
-    trial_output = "what the server printed in both runs"
-
-    def is_usual_on(self, devices: Sequence[Device]) -> bool:
-        """Where the others do not run: on several makers' devices, on several Macs and on AMD's integrated GPUs."""
-        vendors = {device.vendor for device in devices}
-        is_integrated = vendors == {"amd"} and devices[0].unified_memory
-        return len(vendors) > 1 or is_integrated or (vendors == {"apple"} and len(devices) > 1)
+    offloads, max_users, vocabulary_slack = True, 256, 128
 
     def memory_share(self, device: Device) -> float:
-        return MAC_MEMORY_SHARE if device.vendor == "apple" else max(1 - _MARGIN_BYTES / device.memory_bytes, 0.5)
+        return mac_memory_share() if device.vendor == "apple" else max(1 - _MARGIN_BYTES / device.memory_bytes, 0.5)
 
     def captures(self, family: str, method: str = "dspark") -> bool:
         return family in _HOOKS
@@ -92,230 +49,175 @@ class LlamaCpp(Engine):
         """Its converter drops a whole-vocabulary head, and an embedding stays in the mapped file."""
         return True
 
-    def refusals(self, setup: Setup) -> Iterator[Notice]:
+    def setup_refusals(self, setup: Setup) -> Iterator[Notice]:
         if setup.weight_format == "mlx":
             yield self.refusal("weight_format", "{engine} does not read MLX weights.")
-        if setup.users > _MOST_USERS:
-            wording = f"{{engine}} serves at most {_MOST_USERS} users at once."
-            yield self.refusal("users", wording, f"Serve {_MOST_USERS}", {"serving.users": _MOST_USERS})
         if setup.split == "expert":
             yield self.refusal("split", "{engine} has no data-parallel attention.", *_PIPELINE)
         if setup.split == "tensor" and setup.family in _WITHOUT_TENSOR_SPLIT:
             yield self.refusal("split", "{engine} cannot split this family of models by tensor.", *_PIPELINE)
-        yield from self.doubts_hook(setup)
-        if draft := setup.draft:
-            yield from self.without_markov_head(draft)
-            if draft.layout == "deepspec" and draft.method == "eagle3":
-                yield self.refusal("drafter_layout", "{engine}'s converter does not know DeepSpec's EAGLE-3.")
 
-    def preparation(self, setup: Setup) -> Iterator[Command]:
-        lines, weights = [], _nearest(_WEIGHT_TYPES, setup.weight_bits)
-        if setup.stored_format != "gguf":
-            converted = "TARGET.gguf" if weights == "BF16" else "TARGET-BF16.gguf"
-            lines.append(f"python convert_hf_to_gguf.py TARGET_FOLDER --outtype bf16 --outfile {converted}")
-            lines += [f"llama-quantize {converted} TARGET.gguf {weights}"] * (weights != "BF16")
-        if setup.draft and _has_own_file(setup.draft) and setup.draft.layout != "gguf":
-            source = (
-                "DRAFTER_FOLDER --target-model-dir TARGET_FOLDER" if setup.draft.model else "TARGET_FOLDER --dspark"
-            )
-            lines.append(f"python convert_hf_to_gguf.py {source} --outtype bf16 --outfile DRAFTER.gguf")
-        if lines:
-            named = setup.draft and "/" in setup.draft.model and f"DRAFTER_FOLDER is a download of {setup.draft.model}."
-            yield Command(
-                "Make the GGUF files", "\n".join(lines), sentences("Or download them ready-made.", named or "")
-            )
+    def draft_refusals(self, setup: Setup, draft: Draft) -> Iterator[Notice]:
+        yield from self.without_hook(setup, draft)
+        yield from self.without_markov_head(draft)
+        yield from self.without_mtp(setup, draft, has_code=setup.family in _MTP)
+        if draft.layout == "deepspec" and draft.method == "eagle3":
+            yield self.refusal("drafter_layout", "llama.cpp's converter does not know DeepSpec's EAGLE-3.")
+        elif draft.layout in ("deepspec", "speculators") and draft.method == "dflash":
+            yield self.refusal("drafter_layout", "{engine} runs DFlash only in z-lab's layout, which this is not in.")
+        elif draft.layout == "mlx":
+            yield self.refusal("drafter_layout", "{engine} does not read MLX weights.")
+
+
+class DesktopApp(GgufEngine):
+    starts_server = False
+
+    def setup_refusals(self, setup: Setup) -> Iterator[Notice]:
+        yield from super().setup_refusals(setup)
+        if setup.machines > 1 or len(setup.vendors) > 1:
+            yield self.refusal("split", "{engine} runs on one machine, with GPUs of one maker.")
+        elif setup.split == "tensor":
+            yield self.refusal("split", "{engine} splits a model over GPUs by its layers.", *_PIPELINE)
+
+
+class LlamaCpp(GgufEngine):
+    id, name, release = "llama_cpp", "llama.cpp", "commit f5e6915c2"
+    program, port = "llama-server", 8080
+    version_argv, help_argv = ("llama-server", "--version"), ("llama-server", "--help")
+    session_start = "(?:main|load_model): loading model"
+    trial_output = "what the server printed in both runs"
+
+    def is_usual_on(self, devices: Sequence[Device]) -> bool:
+        """Where the others do not run: on a CPU, several makers' devices, several Macs and AMD's integrated GPUs."""
+        vendors = {device.vendor for device in devices}
+        is_integrated = vendors == {"amd"} and devices[0].unified_memory
+        return "cpu" in vendors or len(vendors) > 1 or is_integrated or (vendors == {"apple"} and len(devices) > 1)
+
+    def preparation(self, setup: Setup) -> list[Command]:
+        return in_order(target_gguf(setup), drafter_gguf(setup))
 
     def start(self, setup: Setup) -> Command:
-        draft, cache = setup.draft, _nearest(_CACHE_TYPES, setup.kv_bits)
-        hosts = ",".join(f"HOST{machine + 1}:50052" for machine in range(1, setup.machines))
+        draft, drafter, cache = setup.draft, drafter_gguf(setup), nearest(CACHE_TYPES, setup.kv_bits)
+        wanted = setup.users * setup.context_tokens
+        # Where not every user can have the whole context, they share one cache.
+        context = (
+            ["--ctx-size", setup.cache_tokens, "--kv-unified"]
+            if wanted > setup.cache_tokens
+            else ["--ctx-size", wanted]
+        )
+        hosts = blank("RPC_SERVERS", "the host and port of the RPC server on each other machine, with commas between")
+        samples = setup.samples_drafts and draft and not (draft.reads_hidden_states and not draft.variant)
         return command(
             self.name,
-            "llama-server -m TARGET.gguf" + (" -md DRAFTER.gguf" if draft and _has_own_file(draft) else ""),
+            [self.program, "-m", target_gguf(setup).path],
+            ["-md", drafter.path] if drafter else None,
             _drafting(draft) if draft else None,
-            f"--parallel {setup.users} --ctx-size {setup.users * setup.context_tokens} --n-gpu-layers all",
-            f"--cache-type-k {cache} --cache-type-v {cache} --flash-attn on" if cache != "f16" else None,
-            "--cache-prompt" if setup.caches_prefixes else None,
-            f"--split-mode {'tensor' if setup.split == 'tensor' else 'layer'}" if setup.count > 1 else None,
-            f"--rpc {hosts}" if hosts else None,
-            "--metrics",
-            note="Start its RPC server on each other machine, and only on a network that you trust." if hosts else "",
+            ["--parallel", setup.users, *context],
+            _placement(setup, has_drafter=drafter is not None),
+            ["--cache-type-k", cache, "--cache-type-v", cache, "--flash-attn", "on"] if cache != "f16" else None,
+            ["--split-mode", "tensor" if setup.split == "tensor" else "layer"] if setup.count > 1 else None,
+            ["--rpc", hosts] if setup.machines > 1 else None,
+            ["--temp", f"{setup.temperature:g}", "--metrics"],
+            setup.here.address,
+            env={"LLAMA_ARG_SPEC_DRAFT_SAMPLING": "probabilistic"} if samples else None,
+            note=self.start_note(
+                setup,
+                "The variable is --spec-draft-sampling probabilistic, in a form that older builds ignore."
+                if samples
+                else None,
+                "Run its RPC servers only on a network that you trust." if setup.machines > 1 else None,
+            ),
         )
 
     def benchmark(self, setup: Setup) -> Command:
         """llama-bench and llama-batched-bench cannot draft, so the server's own timings are the measurement."""
+        requests = blank("REQUESTS", f"a JSONL file with {setup.trial_requests} of your real requests")
         return command(
             "Measure it",
-            f"tr '\\n' '\\0' < REQUESTS.jsonl | xargs -0 -n 1 -P {setup.users}",
-            "curl -sS -o /dev/null http://127.0.0.1:8080/v1/chat/completions -H 'Content-Type: application/json' -d",
-            note=f'REQUESTS.jsonl has {setup.trial_requests} of your real requests, one {{"messages": […], '
-            f'"max_tokens": {setup.answer_tokens}, "temperature": {setup.temperature:g}}} a line.',
+            ["tr", r"\n", r"\0", FROM_FILE, requests, PIPE],
+            ["xargs", "-0", "-n", 1, "-P", setup.users, "curl", "-sS", "-o", "/dev/null"],
+            [f"http://127.0.0.1:{setup.here.port or self.port}/v1/chat/completions", "--json"],
+            note=f'Each line is {{"messages": […], "max_tokens": {setup.answer_tokens}}}.',
         )
 
-    def read(self, output: Output) -> LogReading | None:
-        sessions = [Output(text) for text in re.split(_SERVER_START, output.text)]
-        requests = [[_checked(request) for request in session.records(_REQUEST)] for session in sessions]
-        runs = [*_bench_runs(output), *_batched_runs(output)]
-        drafting: list[dict[str, float]] = []
-        for session, own in zip(sessions, requests, strict=True):
-            # Under lookup a request may find nothing to draft, and it still belongs to the run.
-            has_drafts = any("drafted" in request for request in own)
-            looks_up = session.has("ngram" if has_drafts else "statistics ngram")
-            drafts = [request for request in own if looks_up or "drafted" in request]
-            drafting += drafts
-            runs += [_server_run(drafts, True), _server_run([each for each in own if each not in drafts], False)]
-        reading = self._read_requests(drafting, sessions) or from_counters(self.name, output, "llamacpp")
-        return with_runs(self.name, reading, runs)
+    def methods_in(self, help_text: str) -> frozenset[str]:
+        """Builds from before DFlash list EAGLE-3, but cannot load one."""
+        names = set(re.findall(r"[\w-]+", help_text))
+        listed = frozenset(method for method, name in TYPES.items() if name in names)
+        return listed if "dflash" in listed else listed - {"eagle3"}
 
-    def _read_requests(self, requests: list[dict[str, float]], sessions: list[Output]) -> LogReading | None:
-        """The rounds come from the first that the log has of a mean length, its statistics and its timing lines."""
-        lines = [request for request in requests if request.get("drafted")]
-        drafted, accepted = (sum(line.get(name, 0) for line in lines) for name in ("drafted", "accepted"))
-        stated = one_draft_length(line["positions"] for line in lines if "positions" in line)
-        by_steps = _steps(requests)
-        counts = _by_mean_length(lines) or _by_statistics(sessions, drafted, accepted) or by_steps
-        reading = from_counts(self.name, [counts], stated) if counts else None
-        if not reading:
-            if by_steps:
-                return LogReading(self.name, len(requests), 1, length_over_all_steps=1)
-            if stated and lines:
-                return LogReading(self.name, len(lines), 1 + stated * accepted / drafted, draft_tokens=stated)
-            return LogReading(self.name, len(lines), kept_share=accepted / drafted) if lines else None
-        # Fewer than one drafted token a step is lookup, whose k these counts do not show.
-        shows_k = stated or counts is not by_steps or (by_steps and by_steps.drafted >= 0.95 * by_steps.rounds)
-        return replace(
-            reading,
-            lines=len(lines) or 1,
-            accepted_length=round(reading.accepted_length or 1, 2),
-            draft_tokens=reading.draft_tokens if shows_k else None,
-            may_cut_drafts=not stated,
-            length_over_all_steps=1 + by_steps.accepted / by_steps.rounds if by_steps else None,
-        )
+    def counts_of(self, chunks: Sequence[Mapping[str, Any]]) -> Counts | None:
+        timings = last_value(chunks, "timings")
+        names = {"answer": "predicted_n", "drafted": "draft_n", "accepted": "draft_n_accepted"}
+        return llama_cpp_output.steps_of([{name: timings.get(key) or 0 for name, key in names.items()}])
+
+    def read(self, output: Output) -> list[Run]:
+        return llama_cpp_output.read(output)
 
 
-def _nearest(bits_by_type: Mapping[str, float], bits: float) -> str:
-    return min(bits_by_type, key=lambda name: abs(math.log(bits_by_type[name] / bits)))
+def target_gguf(setup: Setup, *, quantize: bool = True) -> Prepared:
+    checkpoint, here, kind = setup.checkpoint, setup.here, nearest(GGUF_TYPES, setup.weight_bits)
+    is_gguf = checkpoint.path.lower().endswith(".gguf") or (setup.stored_format == "gguf" and not setup.changes_width)
+    if is_gguf:
+        return fetched(checkpoint, here.folder)
+    if setup.stored_format not in _CONVERTIBLE:
+        return Prepared(blank("MODEL", f"the path of a {kind} GGUF of your model"))
+    if setup.stored_format in _CONVERTED_AS_THEY_ARE and not setup.changes_width:
+        kind = "BF16"
+    return as_gguf(_target_folder(setup), checkpoint.stem(here.folder), kind, here.folder, quantize=quantize)
 
 
-def _has_own_file(draft: Draft) -> bool:
-    return bool(draft.model) or draft.method == "dspark"
+def drafter_gguf(setup: Setup) -> Prepared | None:
+    """None where the target's GGUF holds the drafter, or it has no weights."""
+    draft, folder = setup.draft, setup.here.folder
+    if not draft or not (draft.checkpoint or draft.reads_hidden_states):
+        return None
+    kind = nearest(GGUF_TYPES, draft.bits)
+    if not (checkpoint := draft.checkpoint):
+        if setup.stored_format == "gguf":
+            return Prepared(blank("DRAFTER", "the path of the GGUF that holds the drafter of your model"))
+        return as_gguf(_target_folder(setup), f"{setup.checkpoint.stem(folder)}-drafter", "BF16", folder, "--dspark")
+    source = fetched(checkpoint, folder)
+    if draft.layout == "gguf" or checkpoint.path.lower().endswith(".gguf"):
+        is_named = checkpoint.path or checkpoint.file
+        return source if is_named else Prepared(blank("DRAFTER", f"the path of a GGUF from {checkpoint.hub_id}"))
+    if not draft.reads_hidden_states:
+        return as_gguf(source, checkpoint.stem(folder), kind, folder)
+    target = _tokenizer_folder(setup, draft)
+    source = source._replace(steps=(*target.steps, *source.steps))
+    return as_gguf(source, checkpoint.stem(folder), kind, folder, "--target-model-dir", target.path)
 
 
-def _drafting(draft: Draft) -> str:
+def _target_folder(setup: Setup) -> Prepared:
+    return fetched(setup.checkpoint, setup.here.folder, runs_its_code=setup.here.trust_remote_code)
+
+
+def _tokenizer_folder(setup: Setup, draft: Draft) -> Prepared:
+    """A drafter's GGUF takes its tokenizer from the target's original files, which a GGUF of the target lacks."""
+    if setup.stored_format in _CONVERTIBLE and not setup.checkpoint.path.lower().endswith(".gguf"):
+        return _target_folder(setup)
+    if not draft.trained_for:
+        return Prepared(blank("ORIGINAL", "the folder with the config.json and tokenizer of your model"))
+    original, here = Checkpoint(draft.trained_for), setup.here
+    return fetched(original, here.folder, runs_its_code=here.trust_remote_code, weights=False)
+
+
+def _placement(setup: Setup, *, has_drafter: bool) -> Line:
+    """Its count of layers includes the output head. A number or `all` also stops it from moving weights itself."""
+    if "cpu" in setup.vendors:
+        return ["--device", "none", "--n-gpu-layers", 0, *["--device-draft", "none"] * has_drafter]
+    drafter = ["--n-gpu-layers-draft", "all"] * has_drafter
+    if setup.host_layers and not setup.has_experts:
+        return ["--n-gpu-layers", setup.layers + 1 - setup.host_layers, *drafter]
+    return ["--n-gpu-layers", "all", *["--n-cpu-moe", setup.host_layers] * bool(setup.host_layers), *drafter]
+
+
+def _drafting(draft: Draft) -> Line:
     if draft.method == "ngram":
         # It drafts nothing shorter than its match, and --spec-draft-n-max does not bind it in every build.
         match = min(LOOKUP_MATCH_TOKENS, draft.tokens)
-        return f"--spec-type ngram-simple --spec-ngram-simple-size-n {match} --spec-ngram-simple-size-m {draft.tokens}"
-    return f"--spec-type draft-{draft.variant or draft.method} --spec-draft-n-max {draft.tokens}"
-
-
-def _checked(request: dict[str, float]) -> dict[str, float]:
-    drafted, accepted = request.get("drafted", 0), request.get("accepted", 0)
-    refuse_more_accepted([(drafted, accepted)])
-    if drafted and abs(request.get("rate", accepted / drafted) - accepted / drafted) > 0.051:
-        raise refused("A “draft acceptance” line of this log does not agree with its own counts. Copy it again.")
-    return request
-
-
-def _by_mean_length(lines: Sequence[Mapping[str, float]]) -> Counts | None:
-    """The length is 1 + accepted / rounds. A request that accepted nothing drafted as much a round as the others."""
-    timed = [line for line in lines if line.get("length", 0) > 1 and line.get("accepted")]
-    if not timed:
-        return None
-    rounds = sum(line["accepted"] / (line["length"] - 1) for line in timed)
-    drafted = sum(line["drafted"] for line in lines)
-    rounds *= drafted / sum(line["drafted"] for line in timed)
-    return Counts(rounds, drafted, sum(line.get("accepted", 0) for line in lines))
-
-
-def _by_statistics(sessions: Iterable[Output], drafted: float, accepted: float) -> Counts | None:
-    """They add up from the server's start, so a session's largest line covers all of its requests."""
-    totals = []
-    for session in sessions:
-        lines = [[float(count or 0) for count in match.groups()] for match in session.matches(_STATISTICS)]
-        if lines and (last := Counts(*max(lines))).rounds:
-            totals.append(last if last.drafted else Counts(last.rounds, drafted, accepted))
-    counts = Counts(*map(sum, zip(*totals, strict=True))) if totals else None
-    return counts if counts and counts.drafted >= counts.rounds else None
-
-
-def _steps(requests: Sequence[Mapping[str, float]]) -> Counts | None:
-    """The first token comes from the prompt, and every step adds one to those accepted."""
-    timed = [request for request in requests if request.get("answer", 0) > request.get("accepted", 0) + 1]
-    drafted, accepted, tokens = (sum(each.get(name, 0) for each in timed) for name in ("drafted", "accepted", "answer"))
-    return Counts(tokens - len(timed) - accepted, drafted, accepted) if timed else None
-
-
-def _server_run(requests: Sequence[Mapping[str, float]], drafting: bool) -> Run:
-    decoded = [each for each in requests if each.get("answer", 0) > 1 and each.get("answer_ms")]
-    prefilled = [each for each in decoded if each.get("prompt") and each.get("prompt_ms")]
-    prompts, answers = sum(each["prompt"] for each in prefilled), sum(each["answer"] for each in decoded)
-    return Run(
-        tool="llama-server",
-        drafting=drafting,
-        tokens_per_second=1000 * answers / sum(each["answer_ms"] for each in decoded) if decoded else None,
-        prompt_tokens_per_second=1000 * prompts / sum(each["prompt_ms"] for each in prefilled) if prefilled else None,
-        includes_prefill=True,
-        prompt_tokens=round(fmean(map(_whole_prompt, prefilled))) if prefilled else None,
-        answer_tokens=round(answers / len(decoded)) if decoded else None,
-    )
-
-
-def _whole_prompt(request: Mapping[str, float]) -> float:
-    """The timing line leaves out what came from the prefix cache."""
-    return max(request["prompt"] + request.get("cached", 0), request.get("context", 0) - request["answer"] + 1)
-
-
-def _table(output: Output, *columns: str) -> Iterator[dict[str, str]]:
-    """The rows of each Markdown table that has these columns. Cells lose their spaces, as a wrapped line does."""
-    rows = [row.split("|") for row in output.text.replace(" ", "").split("||")]
-    header: list[str] = []
-    for before, row in pairwise(rows):
-        if re.fullmatch("[-:]+", row[0]):
-            header = before[-len(row) :]
-        elif set(columns) <= set(header) and len(row) >= len(header):
-            yield dict(zip(header, row, strict=False))
-
-
-def _number(text: str) -> float:
-    found = re.match(r"\d{1,12}(\.\d{1,12})?(?![.,]?\d)", text)
-    return float(found[0]) if found else 0
-
-
-def _bench_runs(output: Output) -> Iterator[Run]:
-    tests = output.records({key: keyed(key) for key in _BENCH_KEYS})
-    names: list[str] = []
-    for line in output.lines if "avg_ts" in output.text else ():
-        cells = next(csv.reader([line[:_LONGEST_ROW]]), [])
-        if "avg_ts" in cells:
-            names = cells
-        elif len(cells) == len(names):
-            tests.append({name: _number(cell) for name, cell in zip(names, cells, strict=True) if name in _BENCH_KEYS})
-    for row in _table(output, "test", "t/s"):
-        sizes = {letters: float(size) for letters, size in re.findall(r"(pp|tg|d) ?(\d{1,9})", row["test"])}
-        figures = (*(sizes.get(letters, 0) for letters in ("pp", "tg", "d")), _number(row["t/s"]))
-        tests.append(dict(zip(_BENCH_KEYS, figures, strict=True)))
-    for test in tests:
-        prompt, answer, depth = (round(test.get(key, 0)) for key in _BENCH_KEYS[:3])
-        run = Run(tool="llama-bench", drafting=False, users=1)
-        if answer and not prompt:
-            yield replace(run, tokens_per_second=test.get("avg_ts"), prompt_tokens=depth or None, answer_tokens=answer)
-        elif prompt and not answer and not depth:
-            yield replace(run, prompt_tokens_per_second=test.get("avg_ts"), prompt_tokens=prompt)
-
-
-def _batched_runs(output: Output) -> Iterator[Run]:
-    tests = output.records({key: keyed(key) for key in _BATCHED_COLUMNS.values()})
-    tests += [
-        {key: _number(row[name]) for name, key in _BATCHED_COLUMNS.items()} for row in _table(output, *_BATCHED_COLUMNS)
-    ]
-    for test in tests:
-        if test.get("pl") and test.get("tg"):
-            yield Run(
-                tool="llama-batched-bench",
-                drafting=False,
-                tokens_per_second=test.get("speed_tg", 0) / test["pl"] or None,
-                prompt_tokens_per_second=test.get("speed_pp") or None,
-                users=round(test["pl"]),
-                prompt_tokens=round(test.get("pp", 0)),
-                answer_tokens=round(test["tg"]),
-            )
+        sizes = ["--spec-ngram-simple-size-n", match, "--spec-ngram-simple-size-m", draft.tokens]
+        return ["--spec-type", TYPES["ngram"], *sizes]
+    kind = f"draft-{draft.variant}" if draft.variant else TYPES[draft.method]
+    # Older builds stop a draft at an unsure token, which the estimate does not.
+    return ["--spec-type", kind, "--spec-draft-n-max", draft.tokens, "--spec-draft-p-min", 0]

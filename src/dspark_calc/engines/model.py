@@ -1,31 +1,69 @@
 """What an engine is asked to serve, and what each engine must say about it."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
 from dspark_calc.catalog.hardware import Device
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Changes, Level, Notice
-from dspark_calc.engines.output import LogReading, Output
+from dspark_calc.engines.checkpoints import Checkpoint
+from dspark_calc.engines.commands import Command, Line, sentences
+from dspark_calc.engines.output import Counts, Output, Run
 
-READS_HIDDEN_STATES = ("dspark", "dflash", "eagle3")
 NO_HIDDEN_STATES = "engine_no_hidden_states"
 LOOKUP_MATCH_TOKENS = 5
 """n-gram lookup drafts after a repeat of this many tokens: vLLM's default, and what a data set's replay uses."""
-MAC_MEMORY_SHARE = 0.75
-"""Of a Mac's memory, about what Metal lets the GPU keep."""
+EVERY_METHOD = ("ngram", "draft_model", "mtp", "eagle3", "dflash", "dspark")
+NO_DRAFTER = ("Use no drafter", {"serving.drafter": "none"})
+_REQUANTIZED_BITS = 1
+"""Bits per weight that differ from the checkpoint's by this much mean another checkpoint."""
 _TRIAL_REQUESTS_PER_USER, _FEWEST_TRIAL_REQUESTS = 4, 20
+_WITH_THEIR_OWN_CODE = ("chatglm", "kimi_k2", "kimi_linear")
+"""Families whose tokenizer is Python code in the model's repository."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Local:
+    """What a trial knows of the machine that runs the commands."""
+
+    host: str = ""
+    port: int | None = None
+    drafter_paths: Mapping[str, str] = field(default_factory=dict)
+    """By the drafter's id."""
+    folder: str = "models"
+    """For downloads and conversions."""
+    trust_remote_code: bool = False
+    help_text: str = ""
+    """Of the installed engine. Empty stands for the release that we follow."""
+
+    def has(self, option: str) -> bool:
+        return not self.help_text or option in self.help_text
+
+    @property
+    def address(self) -> Line:
+        return [*["--host", self.host] * bool(self.host), *["--port", self.port] * bool(self.port)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
     method: str
+    label: str
+    """The method's."""
     tokens: int
-    model: str = ""
-    """A hub id or a placeholder. Empty where the target's checkpoint holds it, or it has no weights."""
+    checkpoint: Checkpoint | None = None
+    """None where the target's checkpoint holds it, or it has no weights."""
+    reads_hidden_states: bool = False
+    is_whole_model: bool = False
+    trained_for: str = ""
+    """Its target's hub id, where that is known."""
+    bits: float = 16
+    vocab_size: int = 0
+    context_limit_tokens: int | None = None
     layout: str = ""
-    """Whose checkpoint format it is in, such as deepspec or speculators. Empty where that is not known."""
+    """Whose checkpoint format it is in, such as deepspec, speculators or gguf. Empty where that is not known."""
     variant: str = ""
     backbone: str = "qwen3"
     markov_head: str = "vanilla"
@@ -34,35 +72,49 @@ class Draft:
     adaptive: bool = False
     """Verify only as much of each draft as pays at the moment's load."""
 
+    @property
+    def gains_from_sampling(self) -> bool:
+        """Lookup has no distribution. Plain DFlash's positions are independent, so sampling them can lose."""
+        return (self.variant or self.method) not in ("ngram", "dflash")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     """A deployment, in the terms that a command needs."""
 
-    model: str
-    """A hub id or a placeholder."""
+    checkpoint: Checkpoint
     family: str
     """Empty where the target is of no known family. Nothing is then refused for it."""
+    layers: int
     heads: int
+    vocab_size: int
     has_experts: bool
+    is_recurrent: bool
     stored_format: str
+    stored_bits: float
     weight_format: str
     weight_bits: float
-    is_requantized: bool
-    """The weights to serve are not those that `model` stores."""
     kv_bits: float
     devices: tuple[Device, ...]
     split: str
     machines: int
-    needed_memory_share: float
     users: int
-    prompt_tokens: int
     answer_tokens: int
-    context_tokens: int
-    """Of the longest request."""
     caches_prefixes: bool
     temperature: float
     draft: Draft | None
+    host_layers: int = 0
+    needed_memory_share: float = 0
+    context_tokens: int = 0
+    """The most that one request may take."""
+    cache_tokens: int = 0
+    """What the KV cache has room for, over all users."""
+    local: Local | None = None
+    """None where the commands are printed for a person."""
+
+    @property
+    def here(self) -> Local:
+        return self.local or Local(trust_remote_code=self.family in _WITH_THEIR_OWN_CODE)
 
     @property
     def count(self) -> int:
@@ -73,17 +125,26 @@ class Setup:
         return {device.vendor for device in self.devices}
 
     @property
+    def changes_width(self) -> bool:
+        return abs(self.weight_bits - self.stored_bits) >= _REQUANTIZED_BITS
+
+    @property
+    def is_requantized(self) -> bool:
+        """The weights to serve are not those that the checkpoint stores."""
+        return self.weight_format != self.stored_format or self.changes_width
+
+    @property
+    def samples_drafts(self) -> bool:
+        """Engines draft greedily unless told otherwise, which is accepted less often than our estimates assume."""
+        return self.temperature > 0 and self.draft is not None and self.draft.gains_from_sampling
+
+    @property
+    def trusting(self) -> list[str]:
+        return ["--trust-remote-code"] * self.here.trust_remote_code
+
+    @property
     def trial_requests(self) -> int:
         return max(_TRIAL_REQUESTS_PER_USER * self.users, _FEWEST_TRIAL_REQUESTS)
-
-
-@dataclass(frozen=True)
-class Command:
-    """Words in capitals stand for paths and addresses that only the user knows."""
-
-    title: str
-    text: str
-    note: str = ""
 
 
 class Engine(ABC):
@@ -91,13 +152,38 @@ class Engine(ABC):
     name: ClassVar[str]
     release: ClassVar[str]
     """The one whose source the module follows."""
+    methods: ClassVar[tuple[str, ...]] = EVERY_METHOD
+    first_releases: ClassVar[Mapping[str, str]] = {}
+    """The first that has each method, where a source says."""
+    adaptive_methods: ClassVar[tuple[str, ...]] = ()
+
     kernels: ClassVar[Literal["server", "llama_cpp", "mlx"]]
     """Which fitted overheads time it. A new engine names the nearest."""
     own_format: ClassVar[str | None] = None
     """A weight format to which it converts every checkpoint."""
-    adaptive_methods: ClassVar[tuple[str, ...]] = ()
     prefills_alone: ClassVar[bool] = False
     """By default a prompt gets a pass of its own, instead of joining the others' decode step."""
+    offloads: ClassVar[bool] = False
+    """It can keep weights in host memory."""
+    verifies_full_lookup: ClassVar[bool] = False
+    """Under n-gram lookup it verifies k tokens in every step, padding where it found no draft."""
+    max_users: ClassVar[int | None] = None
+    vocabulary_slack: ClassVar[int] = 0
+    """By how many tokens a small draft model's vocabulary may differ in size."""
+
+    program: ClassVar[str]
+    version_argv: ClassVar[tuple[str, ...]]
+    help_argv: ClassVar[tuple[str, ...]]
+    starts_server: ClassVar[bool] = True
+    """Its start is the server's own process, and not a request to an app that is already running."""
+    port: ClassVar[int]
+    ready_path: ClassVar[str] = "/health"
+    metrics_path: ClassVar[str] = ""
+    """Of the counters that `counts_between` reads."""
+    request_fields: ClassVar[Mapping[str, object]] = {}
+    """What a chat request needs for `counts_of`."""
+    session_start: ClassVar[str] = ""
+    """The pattern of what it prints once, as it starts."""
     trial_output: ClassVar[str]
     """What the user should paste after a trial."""
 
@@ -108,21 +194,51 @@ class Engine(ABC):
     def memory_share(self, device: Device) -> float:
         """Of a device's memory, what it gives to weights and KV cache by default."""
 
-    @abstractmethod
+    def state_copies(self, draft_tokens: int, caches_prefixes: bool) -> float:
+        """The recurrent states that it holds for each user of a hybrid: one, and one to roll back to for each draft."""
+        return 1 + draft_tokens
+
+    def users_by_default(self, free_bytes: float, state_bytes: float, draft_tokens: int) -> float:
+        """Of a hybrid, where a fixed part of the memory beside the weights holds the states unless it is told more."""
+        return math.inf
+
     def captures(self, family: str, method: str = "dspark") -> bool:
         """Whether it can hand this method the hidden states of a target of this known family."""
+        return False
 
     @abstractmethod
     def borrows_tables(self, *, equal_to_targets: bool) -> bool:
         """Whether a drafter's stored copies of the target's embedding and output head take no device memory."""
 
-    @abstractmethod
     def refusals(self, setup: Setup) -> Iterator[Notice]:
         """A problem is what it cannot run, and a warning what it may not. A remedy here stays with this engine."""
+        yield from self.setup_refusals(setup)
+        if self.max_users and setup.users > self.max_users:
+            wording = f"{{engine}} serves at most {self.max_users} users at once."
+            yield self.refusal("users", wording, f"Serve {self.max_users}", {"serving.users": self.max_users})
+        if not (draft := setup.draft):
+            return
+        if draft.method not in self.methods:
+            yield self.refusal("method", f"{{engine}} does not draft with {draft.label}.")
+            return
+        gap = abs(draft.vocab_size - setup.vocab_size)
+        if draft.is_whole_model and gap > self.vocabulary_slack:
+            rule = f"within {self.vocabulary_slack} of each other" if self.vocabulary_slack else "equal"
+            sizes = (
+                f"The draft model's vocabulary has {draft.vocab_size:,} tokens and the target's {setup.vocab_size:,}"
+            )
+            yield self.refusal("vocabulary", f"{sizes}. {{engine}} needs them {rule}.")
+        yield from self.draft_refusals(setup, draft)
 
-    def preparation(self, setup: Setup) -> Iterator[Command]:
+    @abstractmethod
+    def setup_refusals(self, setup: Setup) -> Iterator[Notice]: ...
+
+    @abstractmethod
+    def draft_refusals(self, setup: Setup, draft: Draft) -> Iterator[Notice]: ...
+
+    @abstractmethod
+    def preparation(self, setup: Setup) -> list[Command]:
         """What must be done once, before the first start."""
-        yield from ()
 
     @abstractmethod
     def start(self, setup: Setup) -> Command: ...
@@ -132,31 +248,50 @@ class Engine(ABC):
         """Puts the load on a running server, with the user's own prompts: random ones say nothing of acceptance."""
 
     def trial(self, setup: Setup) -> Iterator[Command]:
-        yield replace(self.start(replace(setup, draft=None)), title="Start it without the drafter")
+        yield from self.preparation(setup)
+        yield replace(self.start(replace(setup, draft=None)), title="Start it without the drafter", note="")
         yield self.benchmark(setup)
         if setup.draft:
             yield replace(self.start(setup), title="Start it with the drafter, and measure again")
 
+    def methods_in(self, help_text: str) -> frozenset[str]:
+        """Those of the installed build."""
+        return frozenset(self.methods)
+
+    def counts_of(self, chunks: Sequence[Mapping[str, Any]]) -> Counts | None:
+        """From the JSON chunks of one response, over all of its steps."""
+        return None
+
+    def counts_between(self, metrics_before: str, metrics_after: str) -> Counts | None:
+        before, after = (self.counted(Output(text)) for text in (metrics_before, metrics_after))
+        counts = after and Counts(*(new - old for new, old in zip(after, before or (0, 0, 0), strict=True)))
+        return counts if counts and counts.rounds > 0 else None
+
+    def counted(self, metrics: Output) -> Counts | None:
+        """Since the server's start, over all steps."""
+        return None
+
     @abstractmethod
-    def read(self, output: Output) -> LogReading | None:
-        """None where the text has nothing of this engine's. Raises InputError where it contradicts itself."""
+    def read(self, output: Output) -> list[Run]:
+        """The runs in what one start of it printed. Raises InputError where the text contradicts itself."""
 
     def refusal(
         self, code: str, wording: str, remedy: str = "", changes: Changes | None = None, *, level: Level = "problem"
     ) -> Notice:
         return Notice(f"engine_{code}", level, wording, {"engine": self.name}, remedy, changes or {})
 
-    def without_hook(self, setup: Setup) -> Iterator[Notice]:
-        method = setup.draft.method if setup.draft else ""
-        if setup.family and method in READS_HIDDEN_STATES and not self.captures(setup.family, method):
-            wording = "{engine} cannot hand this model's hidden states to this kind of drafter."
-            yield self.refusal("no_hidden_states", wording, "Use n-gram lookup", {"serving.drafter": "ngram"})
+    def lacks_hook(self, setup: Setup, draft: Draft) -> bool:
+        return bool(setup.family) and draft.reads_hidden_states and not self.captures(setup.family, draft.method)
 
-    def doubts_hook(self, setup: Setup) -> Iterator[Notice]:
-        """For an engine whose list of families is not complete."""
-        if any(self.without_hook(setup)):
-            wording = "{engine} is not known to hand this model's hidden states to a drafter. Check before you pay."
-            yield self.refusal("no_hidden_states", wording, level="warning")
+    def without_hook(self, setup: Setup, draft: Draft) -> Iterator[Notice]:
+        if self.lacks_hook(setup, draft):
+            wording = "{engine} cannot hand this model's hidden states to this kind of drafter."
+            lookup = ("Use n-gram lookup", {"serving.drafter": "ngram"}) if "ngram" in self.methods else NO_DRAFTER
+            yield self.refusal("no_hidden_states", wording, *lookup)
+
+    def without_mtp(self, setup: Setup, draft: Draft, *, has_code: bool) -> Iterator[Notice]:
+        if draft.method == "mtp" and not draft.checkpoint and setup.family and not has_code:
+            yield self.refusal("no_mtp", "{engine} has no code for this model's MTP layers.")
 
     def without_markov_head(self, draft: Draft, *, runs_every_head: bool = False) -> Iterator[Notice]:
         if draft.method == "dspark" and not draft.markov_head:
@@ -166,14 +301,28 @@ class Engine(ABC):
             wording = "{engine} runs only the vanilla Markov head, not a gated or an RNN one."
             yield self.refusal("markov_head", wording, "Use the vanilla head", {"drafter.markov_head": "vanilla"})
 
+    def start_note(self, setup: Setup, *more: str | None) -> str:
+        first = setup.draft and self.first_releases.get(setup.draft.variant or setup.draft.method)
+        return sentences(
+            f"Written for {self.name} {self.release}.",
+            f"It has had {setup.draft.label} since {first}." if setup.draft and first else None,
+            *more,
+        )
 
-def command(title: str, *lines: str | None, note: str = "") -> Command:
-    """One line for each group of options. An empty one is left out."""
-    return Command(title, " \\\n  ".join(filter(None, lines)), note)
+
+def mac_memory_share() -> float:
+    return judged("engines.mac_memory_share")
 
 
-def sentences(*texts: str | None) -> str:
-    return " ".join(filter(None, texts))
+def last_value(chunks: Sequence[Mapping[str, Any]], *keys: str) -> Mapping[str, Any]:
+    """The object under these nested keys, in the last chunk that has one."""
+    for chunk in reversed(chunks):
+        value: Any = chunk
+        for key in keys:
+            value = value.get(key) if isinstance(value, Mapping) else None
+        if value and isinstance(value, Mapping):
+            return value
+    return {}
 
 
 def words(text: str) -> frozenset[str]:

@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -18,32 +20,22 @@ _TOKENS = {
     "<rates>": r"((?:[01]\.\d{1,6},\s{0,9}){0,255}[01]\.\d{1,6})",
 }
 _COLOUR = r"\x1b\[[\d;]{0,20}[mK]"
-_BREAK_BEFORE_A_TIME = r"\n(?=\d{1,4}[-.:/]\d\d[-.:/]\d|\d{1,3}%\|)"
+_STAMP = r"\d{1,12}(?:[-:\]\t]|/\d|%\|)|\d{1,4}\.\d{1,4}\.\d"
+"""How line numbers, times and progress bars start, and the rest of an engine's number never does."""
 _SERIES = r"<name>(\w{1,80})(\{[^{}]{0,2000}\})? <number>"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """Speeds at one load. None is what the text does not say."""
+    """What a text says of one run. None is what it does not say. Lengths include the bonus token."""
 
-    tool: str
-    drafting: bool | None
-    tokens_per_second: float | None = None
-    """Decoding, for each user."""
-    prompt_tokens_per_second: float | None = None
-    includes_prefill: bool = False
-    """Other users' prompts are in the decoding speed, as they are in a TPOT."""
-    users: int | None = None
-    prompt_tokens: int | None = None
-    answer_tokens: int | None = None
-
-
-@dataclass(frozen=True)
-class LogReading:
-    """Lengths include the bonus token. With neither a length nor an acceptance rate, it has only speeds."""
-
-    engine: str
-    lines: int
+    engine: str = ""
+    tool: str = ""
+    drafting: bool | None = True
+    method: str = ""
+    drafter: str = ""
+    lines: int = 0
+    """How many readings the acceptance is the mean of."""
     accepted_length: float | None = None
     kept_share: float | None = None
     """The acceptance rate, where the text gives no length."""
@@ -53,11 +45,25 @@ class LogReading:
     """The engine may stop a draft early, so `draft_tokens` is a mean, and its limit may be higher."""
     length_over_all_steps: float | None = None
     """With the steps that had no draft, which are most of them under n-gram lookup."""
-    runs: tuple[Run, ...] = ()
+    drafted_per_step: float | None = None
+    """Over those same steps."""
+    tokens_per_second: float | None = None
+    """Decoding, for each user."""
+    prompt_tokens_per_second: float | None = None
+    includes_prefill: bool = False
+    """Other users' prompts are in the decoding speed, as they are in a TPOT."""
+    users: int | None = None
+    prompt_tokens: int | None = None
+    answer_tokens: int | None = None
 
     @property
     def has_acceptance(self) -> bool:
         return self.accepted_length is not None or self.kept_share is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogReading(Run):
+    runs: tuple[Run, ...] = ()
 
 
 class Counts(NamedTuple):
@@ -66,20 +72,45 @@ class Counts(NamedTuple):
     accepted: float
 
 
-class Output:
-    """A terminal may wrap a line anywhere, even inside a number, so the lines are joined before they are searched.
+def joined(text: str) -> list[str]:
+    """The text as one line, since a terminal may wrap anywhere. Two ways to read it, if a break may cut a number.
 
-    In a pattern, a space is any gap or none, and <count>, <decimal>, <number> and <rates> are groups.
+    Only a row that fills the terminal goes on inside a number. A row that starts as most rows do has a prefix.
     """
+    rows = [row for row in re.sub(_COLOUR, "", text).splitlines() if row.strip()]
+    width = max(map(len, rows), default=0)
+    shapes = [re.sub(r"\d+", "0", re.match(r"(\d+(\.\d+)*.?)?", row.lstrip())[0]) for row in rows]  # type: ignore[index]
+    usual = {shape for shape, count in Counter(shapes).items() if shape and 2 * count > len(rows)}
+    parts: list[str | None] = [*rows[:1]]
+    for (before, row), shape in zip(pairwise(rows), shapes[1:], strict=True):
+        start, is_full = row.lstrip(), len(before) == width
+        touches = re.search(r"\d\.?$", before[-2:]) and re.match(r"\.?\d|[eE][-+]?\d", start)
+        if shape in usual or re.match(_STAMP, start) or (shape and shape == shapes[0] and not is_full):
+            parts.append(" ; ")
+        elif touches and not (is_full and start == row):
+            parts.append(None)
+        parts.append(start)
+    gaps = (" ; ", "") if None in parts else ("",)
+    return [" ".join("".join(gap if part is None else part for part in parts).split()) for gap in gaps]
+
+
+class Output:
+    """In a pattern, a space is any gap or none, and <count>, <decimal>, <number> and <rates> are groups."""
 
     def __init__(self, text: str) -> None:
-        self.lines = re.sub(_COLOUR, "", text).splitlines()
-        # A line that starts with a time of day or a progress bar would lend its digits to the number before it.
-        joined = re.sub(_BREAK_BEFORE_A_TIME, " ; ", "\n".join(map(str.lstrip, self.lines))).replace("\n", "")
-        self.text = " ".join(joined.split())
+        self.text = text
 
     def has(self, pattern: str) -> bool:
         return next(self.matches(pattern), None) is not None
+
+    def word(self, pattern: str) -> str:
+        """The group of the pattern's first match."""
+        return next((match[1] for match in self.matches(pattern)), "")
+
+    def sessions(self, start: str) -> list["Output"]:
+        """Cut before each match of the pattern."""
+        cuts = [match.start() for match in self.matches(start)] if start else []
+        return [Output(self.text[begin:end]) for begin, end in pairwise([0, *cuts, len(self.text)])]
 
     def matches(self, pattern: str) -> Iterator[re.Match[str]]:
         pattern = pattern.replace(" ", " ?")
@@ -88,17 +119,23 @@ class Output:
         return re.finditer(pattern, self.text)
 
     def records(self, names: Mapping[str, str]) -> list[dict[str, float]]:
-        """Figures by name, from a pattern for each. A figure that comes again starts the next record."""
+        """Figures by name, from a pattern for each. A figure that comes again starts the next record.
+
+        A list of rates gives its sum, and its length as NAME_count.
+        """
         found = sorted(
-            (match.start(), name, _figure(match[match.lastindex or 0]))
+            (match.start(), name, match[match.lastindex or 0])
             for name, pattern in names.items()
             for match in self.matches(pattern)
         )
         records: list[dict[str, float]] = []
-        for _, name, value in found:
+        for _, name, text in found:
             if not records or name in records[-1]:
                 records.append({})
-            records[-1][name] = value
+            values = [float(value) for value in text.split(",")]
+            records[-1][name] = sum(values)
+            if "<rates>" in names[name]:
+                records[-1][f"{name}_count"] = len(values)
         return records
 
     def series(self, prefix: str) -> dict[str, dict[str, float]]:
@@ -118,11 +155,6 @@ def keyed(key: str) -> str:
     return labelled(rf"[\"']{key}")
 
 
-def _figure(text: str) -> float:
-    """A list of rates counts as its length."""
-    return text.count(",") + 1 if "," in text else float(text)
-
-
 def refused(message: str) -> InputError:
     return InputError(message, FIELD)
 
@@ -134,7 +166,7 @@ def one_draft_length(stated: Iterable[float]) -> int | None:
     return min(found, default=None) or None
 
 
-def from_counts(engine: str, counts: Sequence[Counts], stated_draft_tokens: int | None = None) -> LogReading | None:
+def from_counts(counts: Sequence[Counts], stated_draft_tokens: int | None = None) -> Run | None:
     """The mean over all rounds, so that a busy minute counts for more than an idle one."""
     counts = [each for each in counts if each.rounds > 0 and each.drafted > 0]
     if not counts:
@@ -144,7 +176,8 @@ def from_counts(engine: str, counts: Sequence[Counts], stated_draft_tokens: int 
     per_round = drafted / rounds
     implied = max(round(per_round), math.ceil(round(accepted / rounds, 2)), 1)
     is_cut = not stated_draft_tokens and not math.isclose(per_round, implied, rel_tol=0.01)
-    return LogReading(engine, len(counts), 1 + accepted / rounds, None, stated_draft_tokens or implied, is_cut)
+    tokens = stated_draft_tokens or implied
+    return Run(lines=len(counts), accepted_length=1 + accepted / rounds, draft_tokens=tokens, may_cut_drafts=is_cut)
 
 
 def refuse_more_accepted(drafted_and_accepted: Iterable[tuple[float, float]]) -> None:
@@ -157,7 +190,7 @@ def counts_in(records: Iterable[Mapping[str, float]]) -> list[Counts]:
     return [Counts(record["rounds"], record["drafted"], record["accepted"]) for record in whole]
 
 
-def from_counters(engine: str, output: Output, prefix: str) -> LogReading | None:
+def counters_in(output: Output, prefix: str) -> Counts | None:
     """The Prometheus counters that vLLM defined and llama.cpp took over."""
     series = output.series(f"{prefix}:spec_decode_num_")
     names = ("drafts", "draft_tokens", "accepted_tokens")
@@ -165,18 +198,24 @@ def from_counters(engine: str, output: Output, prefix: str) -> LogReading | None
         return None
     if missing := [name for name in names if name not in series]:
         raise refused(f"These counters lack {prefix}:spec_decode_num_{missing[0]}_total. Paste it too.")
-    reading = from_counts(engine, [Counts(*(sum(series[name].values()) for name in names))])
+    return Counts(*(sum(series[name].values()) for name in names))
+
+
+def from_counters(output: Output, prefix: str) -> Run | None:
+    counts = counters_in(output, prefix)
+    reading, series = counts and from_counts([counts]), output.series(f"{prefix}:spec_decode_num_")
     positions = re.findall(r'position="(\d{1,3})"', "".join(series.get("accepted_tokens_per_pos", ())))
     # A paste may end before the last positions, so they count only where they say more than the totals.
     if reading and (most := max(map(int, positions), default=0) + 1) > (reading.draft_tokens or 0):
         return replace(reading, draft_tokens=most, may_cut_drafts=False)
-    return reading
+    return reading or None
 
 
 def weighted_mean(values_and_weights: Sequence[tuple[float, float]]) -> float:
     return fmean([value for value, _ in values_and_weights], [weight for _, weight in values_and_weights])
 
 
-def with_runs(engine: str, reading: LogReading | None, runs: Iterable[Run]) -> LogReading | None:
-    found = tuple(run for run in runs if run.tokens_per_second or run.prompt_tokens_per_second)
-    return replace(reading or LogReading(engine, 0), runs=found) if found else reading
+def with_speeds(acceptance: Run | None, speeds: Run) -> Run:
+    """One run, from what was read of its acceptance and what of its speeds."""
+    names = ("lines", "accepted_length", "kept_share", "draft_tokens", "may_cut_drafts", "length_over_all_steps")
+    return replace(speeds, **{name: getattr(acceptance, name) for name in names}) if acceptance else speeds

@@ -1,6 +1,7 @@
 """The result of `vllm bench serve` and of SGLang's benchmark, which descends from it, as a table or as JSON."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from dspark_calc.engines.output import Output, Run, labelled
 
@@ -47,7 +48,7 @@ def run_of(result: Mapping[str, float], tool: str) -> Run:
     alone = users is not None and users < 1.5
     return Run(
         tool=tool,
-        drafting=True if "length" in result or "drafted" in result else None,
+        drafting=True if result.get("length") or result.get("drafted") else None,
         tokens_per_second=1000 / tpot_ms if tpot_ms else None,
         prompt_tokens_per_second=1000 * prompt / ttft_ms if alone and prompt and ttft_ms else None,
         includes_prefill=True,
@@ -55,3 +56,13 @@ def run_of(result: Mapping[str, float], tool: str) -> Run:
         prompt_tokens=None if prompt is None else round(prompt),
         answer_tokens=round(answer) if answer else None,
     )
+
+
+def beside_log(runs: list[Run], logged: Run | None) -> list[Run]:
+    """A server's own acceptance is a run of its own, unless a benchmark of that server gives one. Then it lends k."""
+    if not logged:
+        return runs
+    own = [run for run in runs if run.has_acceptance]
+    if len(own) == 1 and not own[0].draft_tokens:
+        return [replace(run, draft_tokens=logged.draft_tokens) if run.has_acceptance else run for run in runs]
+    return runs if own else [*runs, logged]

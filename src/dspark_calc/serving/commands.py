@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from dspark_calc.catalog.judgements import judged
+from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.results import Notice
-from dspark_calc.engines import ENGINES, Command, Draft, Engine, Setup
-from dspark_calc.engines.model import NO_HIDDEN_STATES
+from dspark_calc.drafter import Drafter
+from dspark_calc.drafter.listings import LISTINGS
+from dspark_calc.engines import ENGINES, Command, Draft, Engine, Local, Setup
+from dspark_calc.engines.checkpoints import Checkpoint
+from dspark_calc.engines.commands import blank
+from dspark_calc.engines.model import NO_DRAFTER, NO_HIDDEN_STATES
 from dspark_calc.engines.output import FIELD
 from dspark_calc.hardware import Cluster
 from dspark_calc.scenario import Scenario
-from dspark_calc.serving.drafters import ServedDrafter, has_mtp
+from dspark_calc.scenario.serving import ServingInputs
+from dspark_calc.scenario.target import TargetInputs
+from dspark_calc.serving.drafters import has_mtp
 from dspark_calc.serving.engine import engine_of, stored_format_of
 from dspark_calc.target import Target, target_of
 from dspark_calc.target.families import FAMILIES
@@ -21,11 +30,9 @@ from dspark_calc.target.families import FAMILIES
 if TYPE_CHECKING:
     from dspark_calc.serving.result import ServingPlan
 
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+_HUB_ADDRESS = r"(?a)(\w[\w.-]*/\w[\w.-]*)(?<!\.gguf)(?:@(\w[\w.-]*))?(?:/((?:\w[\w.-]*/)*\w[\w.-]*\.gguf))?"
 _CONTEXT_STEP_TOKENS = 256
-_CONTEXT_HEADROOM_TOKENS = 4096
-_REQUANTIZED_BITS = 1
-"""Typed bits per weight that differ from the checkpoint's by this much mean another checkpoint."""
+_WIDEST_QUANTIZED_BITS = 15
 
 
 @dataclass(frozen=True)
@@ -38,19 +45,20 @@ class Trial:
     field: str = FIELD
 
 
-def launch_commands(scenario: Scenario, plan: ServingPlan) -> tuple[Command, ...]:
-    """What must be done once, then the server's start. Empty where the engine cannot run the plan."""
-    engine, setup = _planned(scenario, plan)
-    return (*engine.preparation(setup), engine.start(setup)) if _runs(engine, setup) else ()
+def launch_commands(scenario: Scenario, plan: ServingPlan, local: Local | None = None) -> tuple[Command, ...]:
+    """What must be done once, then the server's start. Empty where the plan does not fit, or the engine refuses it."""
+    if not plan.runs:
+        return ()
+    engine, setup = plan.deployment.engine, _planned(scenario, plan, local)
+    return (*engine.preparation(setup), engine.start(setup))
 
 
 def trial_of(scenario: Scenario, plan: ServingPlan) -> Trial | None:
-    engine, setup = _planned(scenario, plan)
-    commands = (*engine.preparation(setup), *engine.trial(setup))
-    return Trial(commands, engine.trial_output) if _runs(engine, setup) else None
+    engine = plan.deployment.engine
+    return Trial(tuple(engine.trial(_planned(scenario, plan, None))), engine.trial_output) if plan.runs else None
 
 
-def engine_notices(scenario: Scenario, target: Target, drafter: ServedDrafter, cluster: Cluster) -> list[Notice]:
+def engine_notices(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluster) -> list[Notice]:
     """A problem among them means that the engine cannot run this."""
     engine, setup = engine_of(scenario, target), _setup(scenario, target, drafter, cluster)
     notices = list(engine.refusals(_as_run_by(engine, setup)))
@@ -58,10 +66,28 @@ def engine_notices(scenario: Scenario, target: Target, drafter: ServedDrafter, c
         wording = "{engine} has no adaptive verification for this kind of drafter, so it is left off."
         off = {"serving.adaptive_verification": False}
         notices.append(engine.refusal("not_adaptive", wording, "Turn it off", off, level="warning"))
-    return [_with_remedy(notice, engine, setup, target, drafter) for notice in notices]
+    remedied = [_with_remedy(notice, engine, setup, target, drafter) for notice in notices]
+    return [*remedied, *_beyond_context(scenario.serving, target.max_context_tokens)]
 
 
-def _with_remedy(notice: Notice, engine: Engine, setup: Setup, target: Target, drafter: ServedDrafter) -> Notice:
+def _beyond_context(inputs: ServingInputs, limit: int) -> Iterator[Notice]:
+    mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens or 0
+    if not limit or max(mean, longest) <= limit:
+        return
+    facts = {"request_count": max(mean, longest), "limit_count": limit}
+    wording = (
+        "The model's context is {limit_count} tokens, and a request of {request_count} would be refused. That needs "
+        "RoPE scaling: add what the model's card gives to its config.json, and load that."
+    )
+    if mean <= limit:
+        yield Notice("longest_beyond_context", "warning", wording, facts)
+        return
+    answer = min(inputs.answer_tokens, max(limit - inputs.prompt_tokens, limit // 2))
+    shorter = {"serving.prompt_tokens": min(inputs.prompt_tokens, limit - answer), "serving.answer_tokens": answer}
+    yield Notice("beyond_context", "problem", wording, facts, "Shorten the request", shorter)
+
+
+def _with_remedy(notice: Notice, engine: Engine, setup: Setup, target: Target, drafter: Drafter) -> Notice:
     """Another engine that runs it. From a GPU server to an engine for desktops only where nothing else helps."""
     if drafter.kind != "planned" and any(path.startswith("drafter.") for path in notice.changes):
         notice = replace(notice, remedy="", changes={})
@@ -74,6 +100,8 @@ def _with_remedy(notice: Notice, engine: Engine, setup: Setup, target: Target, d
         able, key=lambda each: (each.kernels != engine.kernels, not each.is_usual_on(setup.devices)), default=None
     )
     if other is None:
+        if setup.draft and not notice.changes and _surely_runs(engine, replace(setup, draft=None)):
+            notice = replace(notice, remedy=NO_DRAFTER[0], changes=NO_DRAFTER[1])
         return replace(notice, wording=f"{notice.wording} No other engine here is known to run this plan.")
     notice = replace(
         notice, wording=notice.wording + " {other} can run this plan.", facts={**notice.facts, "other": other.name}
@@ -81,10 +109,6 @@ def _with_remedy(notice: Notice, engine: Engine, setup: Setup, target: Target, d
     if notice.changes and engine.kernels == "server" != other.kernels:
         return notice
     return replace(notice, remedy=f"Use {other.name}", changes={"serving.engine": other.id})
-
-
-def _runs(engine: Engine, setup: Setup) -> bool:
-    return all(notice.level != "problem" for notice in engine.refusals(setup))
 
 
 def _surely_runs(engine: Engine, setup: Setup) -> bool:
@@ -98,85 +122,127 @@ def _as_run_by(engine: Engine, setup: Setup) -> Setup:
     return setup
 
 
-def _planned(scenario: Scenario, plan: ServingPlan) -> tuple[Engine, Setup]:
-    target, inputs, memory = target_of(scenario.target), scenario.serving, plan.memory
-    engine = engine_of(scenario, target)
-    setup = _setup(scenario, target, plan.drafter, plan.deployment.cluster)
-    request = inputs.prompt_tokens + inputs.answer_tokens
+def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setup:
+    target, memory, tokens = target_of(scenario.target), plan.memory, plan.acceptance.draft_tokens
+    setup = _setup(scenario, target, plan.drafter, plan.deployment.cluster, local)
+    context, cache = _context_tokens(scenario.serving, plan, target.max_context_tokens)
     setup = replace(
         setup,
         weight_bits=plan.target_bits,
-        is_requantized=setup.is_requantized or abs(plan.target_bits - target.weight_bits) >= _REQUANTIZED_BITS,
+        host_layers=plan.deployment.host_layers,
         needed_memory_share=memory.used.total / memory.capacity_bytes,
-        context_tokens=_context_tokens(
-            request + plan.acceptance.draft_tokens, request * memory.max_users / inputs.users
-        ),
-        draft=setup.draft and replace(setup.draft, tokens=plan.acceptance.draft_tokens),
+        context_tokens=context,
+        cache_tokens=cache,
+        draft=setup.draft and replace(setup.draft, tokens=tokens),
     )
-    return engine, _as_run_by(engine, setup)
+    return _as_run_by(plan.deployment.engine, setup)
 
 
-def _context_tokens(needed: int, room: float) -> int:
-    """The lengths are means, so it leaves room for longer requests, as far as memory has that for every user.
+def _context_tokens(inputs: ServingInputs, plan: ServingPlan, limit: int) -> tuple[int, int]:
+    """For one request, and for all users together. Without a longest request it leaves room above the mean one.
 
-    It stops at the next power of two, where a model's own limit often lies.
+    Where the model's limit is not known, that room ends at the next power of two, where the limit often lies.
     """
-    roomy = min(2 ** math.ceil(math.log2(needed)), needed + _CONTEXT_HEADROOM_TOKENS, room)
-    return _CONTEXT_STEP_TOKENS * max(math.ceil(needed / _CONTEXT_STEP_TOKENS), int(roomy / _CONTEXT_STEP_TOKENS))
+    memory, deployment, drafted = plan.memory, plan.deployment, plan.acceptance.draft_tokens
+    mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens
+    needed = _in_steps(max(mean, longest or 0) + drafted, math.ceil)
+    usable = memory.capacity_bytes * deployment.engine.memory_share(deployment.cluster.devices[0])
+    spare = max(usable - memory.used.total, 0) * judged("engines.spare_memory_for_context")
+    room = _in_steps(spare / deployment.cluster.data_ways / memory.bytes_per_user * mean, math.floor)
+    wanted = (
+        _in_steps(judged("engines.longest_over_mean") * mean, math.ceil) if limit else 1 << (needed - 1).bit_length()
+    )
+    context = needed if longest else max(needed, min(wanted, needed + room))
+    others = (inputs.users_per_replica - 1) * (mean + drafted)
+    return min(context, limit or context), needed + room + _in_steps(others, math.ceil)
 
 
-def _setup(scenario: Scenario, target: Target, drafter: ServedDrafter, cluster: Cluster) -> Setup:
+def _in_steps(tokens: float, rounded: Callable[[float], int]) -> int:
+    return _CONTEXT_STEP_TOKENS * rounded(tokens / _CONTEXT_STEP_TOKENS)
+
+
+def _setup(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluster, local: Local | None = None) -> Setup:
     """All that a refusal depends on. `_planned` adds the sizes."""
     inputs, stored = scenario.serving, stored_format_of(target)
     return Setup(
-        model=_hub_id(target.name, "TARGET"),
+        checkpoint=_target_checkpoint(scenario.target, target),
         family=target.family if target.family in FAMILIES else "",
+        layers=target.layers,
         heads=target.heads,
+        vocab_size=target.vocab_size,
         has_experts=target.experts > 0,
+        is_recurrent=target.state_bytes > 0,
         stored_format=stored,
+        stored_bits=target.weight_bits,
         weight_format=inputs.weight_format or stored,
         weight_bits=target.weight_bits,
-        is_requantized=inputs.weight_format not in (None, stored),
         kv_bits=inputs.kv_bits,
         devices=cluster.devices,
         split=cluster.split,
         machines=cluster.machines,
-        needed_memory_share=0,
-        users=inputs.users,
-        prompt_tokens=inputs.prompt_tokens,
+        users=inputs.users_per_replica,
         answer_tokens=inputs.answer_tokens,
-        context_tokens=inputs.prompt_tokens + inputs.answer_tokens,
         caches_prefixes=inputs.cached_prompt_share > 0,
         temperature=inputs.temperature,
-        draft=None if drafter.kind == "none" else _draft(scenario, drafter),
+        draft=None if drafter.kind == "none" else _draft(scenario, drafter, local),
+        local=local,
     )
 
 
-def _draft(scenario: Scenario, drafter: ServedDrafter) -> Draft:
-    is_apart = drafter.kind in ("planned", "published", "ledger")
-    draft = Draft(
-        method=drafter.method_id,
+def _target_checkpoint(inputs: TargetInputs, target: Target) -> Checkpoint:
+    """The user's own model. A published name that only lends it a shape would serve another one."""
+    name, address = inputs.name, re.fullmatch(_HUB_ADDRESS, inputs.name)
+    if path := _path(inputs.path or (name if name.startswith(("/", "./", "../", "~/")) else "")):
+        return Checkpoint(path=path, name=name or path.rstrip("/").rpartition("/")[2])
+    is_gguf = bool(target.gguf_type)
+    is_published = name in PRESETS or any(name == listing.target_id for listing in LISTINGS.values())
+    is_tuned = inputs.relation in ("fine_tune", "retrained") and (name == inputs.base if inputs.base else is_published)
+    is_repacked = is_published and inputs.weight_bits is not None and target.weight_bits < _WIDEST_QUANTIZED_BITS
+    if address and not (is_tuned or is_repacked) and is_gguf == bool(address[3]):
+        return Checkpoint(*address.groups(""), name=name, stored_bytes=target.weight_bytes)
+    whose = f"your {'fine-tune' if is_tuned else 'copy'} of {name}" if is_tuned or is_repacked else name or "your model"
+    return Checkpoint(path=blank("MODEL", f"the {'path' if is_gguf else 'folder'} of {whose}"), name=name)
+
+
+def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
+    method, layout = drafter.method, drafter.layout
+    if drafter.kind == "planned":
+        from dspark_calc.training.trainers import TRAINERS
+
+        trainer = TRAINERS.get(scenario.training.trainer)
+        layout = trainer.checkpoint_layout if trainer else ""
+    elif drafter.model and (stored := stored_format_of(drafter.model)) in ("gguf", "mlx"):
+        layout = stored
+    return Draft(
+        method=method.id,
+        label=method.label,
         tokens=drafter.usual_draft_tokens,
-        model=_hub_id(drafter.id.partition("@")[0], "DRAFTER") if is_apart else "",
+        checkpoint=None if drafter.kind in ("bundled", "mtp", "ngram") else _drafter_checkpoint(drafter, local),
+        reads_hidden_states=method.reads_hidden_states,
+        is_whole_model=method.is_whole_model,
+        trained_for=drafter.listing.target_id if drafter.listing else "",
+        bits=drafter.bits,
+        vocab_size=drafter.vocab_size,
+        context_limit_tokens=drafter.context_limit_tokens,
+        layout=layout,
+        variant=drafter.variant,
+        backbone=drafter.style,
+        markov_head="" if drafter.has_shape and not drafter.markov_rank else drafter.markov_head,
+        reduced_vocab=0 < drafter.draft_vocab < drafter.vocab_size,
         adaptive=scenario.serving.adaptive_verification,
     )
-    if shape := drafter.shape:
-        draft = replace(
-            draft,
-            backbone=shape.style,
-            markov_head=shape.markov_head if shape.markov_rank else "",
-            reduced_vocab=shape.draft_vocab < shape.vocab_size,
-        )
-    if published := drafter.published:
-        return replace(draft, layout=published.format, variant=published.variant)
-    if not shape:
-        return draft
-    from dspark_calc.training.trainers import TRAINERS
-
-    trainer = TRAINERS.get(scenario.training.trainer)
-    return replace(draft, layout=trainer.checkpoint_layout) if trainer else draft
 
 
-def _hub_id(name: str, placeholder: str) -> str:
-    """Any other name could be shell syntax, and is no address anyway."""
-    return name if _HUB_ID.fullmatch(name) else placeholder
+def _drafter_checkpoint(drafter: Drafter, local: Local | None) -> Checkpoint:
+    name = drafter.id.removeprefix("./") or "drafter"
+    if path := _path(local.drafter_paths.get(drafter.id, "") if local else ""):
+        return Checkpoint(path=path, name=name)
+    if drafter.hub_id and (address := re.fullmatch(_HUB_ADDRESS, drafter.id)):
+        size = drafter.model.weight_bytes if drafter.model else round(drafter.params * drafter.bits / 8)
+        return Checkpoint(address[1], drafter.revision or address[2] or "", address[3] or "", "", name, size)
+    return Checkpoint(path=blank("DRAFTER", f"the path of {name if drafter.id else 'your drafter'}"), name=name)
+
+
+def _path(text: str) -> str:
+    """Empty where it could be no path. One that starts with a dash would be taken for an option."""
+    return "" if not text.isprintable() else f"./{text}" if text.startswith("-") else text

@@ -1,28 +1,20 @@
-"""What an engine's output says: its log, its counters or a benchmark's result."""
+"""An engine's output as one reading, for those who do not yet take its runs apart."""
 
-from dataclasses import replace
-from functools import lru_cache
+from dataclasses import asdict, replace
 
 from dspark_calc.engines import ENGINES
-from dspark_calc.engines.output import LogReading, Output, refused
+from dspark_calc.engines.logs import read_runs
+from dspark_calc.engines.output import LogReading
 from dspark_calc.scenario.serving import ServingInputs
 
 __all__ = ["LogReading", "logged_acceptance", "read_log"]
 
 
-@lru_cache(maxsize=1)
 def read_log(log: str) -> LogReading:
-    output = Output(log)
-    readings = [reading for engine in ENGINES.values() if (reading := engine.read(output))]
-    if not readings:
-        raise refused(
-            "This log shows no acceptance and no speed. Paste lines with “Mean acceptance length” (vLLM), “accept len” "
-            "(SGLang) or “draft acceptance” (llama.cpp), the engine's /metrics, or a benchmark's result."
-        )
-    if len(readings) > 1:
-        engines = " and ".join(reading.engine for reading in readings)
-        raise refused(f"This log mixes lines from {engines}. Paste those of one run.")
-    return readings[0]
+    runs = read_runs(log)
+    first = next((run for run in runs if run.has_acceptance), runs[0])
+    timed = tuple(run for run in runs if run.tokens_per_second or run.prompt_tokens_per_second)
+    return LogReading(**asdict(first) | {"engine": ENGINES[first.engine].name, "runs": timed})
 
 
 def logged_acceptance(inputs: ServingInputs, method_id: str) -> LogReading | None:
