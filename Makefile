@@ -16,7 +16,7 @@ check: lint
 	$(BIN)/pytest -n auto -m "not slow" --dist loadfile tests/browser/test_smoke.py $(filter-out tests/browser/ tests/site/,$(wildcard tests/*/)) tests/test_*.py
 
 test: lint programs
-	$(BIN)/pytest $(TESTS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check
