@@ -1,77 +1,84 @@
-"""A measurement belongs to the setup on which it was taken.
+"""A measured input belongs to the setup on which it was entered.
 
-A scenario keeps, for each measurement, the inputs that have changed since it was entered, with the values that they
-had then. One without such a record is current, and so is one whose setup has been put back.
+`measured.setups` keeps, for each such input, the inputs that have changed since, with the values that they had then.
+Before an entry is overwritten by that of another run, it is put away in `measured.runs`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from dspark_calc.core.results import Changes, Notice
-from dspark_calc.scenario.drafter import DrafterInputs
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Changes
+from dspark_calc.scenario import measurements as listed
 from dspark_calc.scenario.fields import Section, typed_text
+from dspark_calc.scenario.measurements import DRAFT_TOKENS, DRAFTER, ENGINE, LOG, RUNS, Measurement, paths
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
 
 SETUPS = "measured.setups"
-Setups = dict[str, dict[str, str]]
-"""By a measurement's SECTION.FIELD: the inputs of its setup, as typed."""
+Setup = dict[str, str]
+"""Inputs as typed, by SECTION.FIELD."""
+Setups = dict[str, Setup]
 
 
 class MeasuredInputs(Section):
     setups: Setups | None = Field(
         default=None,
-        description="For each measurement whose setup has changed, the inputs as they were. Blank makes all current.",
+        description="For each measured input whose setup has changed, the inputs as they were. Blank is no change.",
+    )
+    runs: tuple[Measurement, ...] | None = Field(
+        default=None, description="Serving measurements beside those in the measured inputs. See serving.md."
     )
 
+    @field_validator("runs", mode="before")
+    @classmethod
+    def _is_within_limit(cls, runs: object) -> object:
+        if isinstance(runs, list | tuple) and len(runs) > listed.MAX_MEASUREMENTS:
+            raise InputError(f"A scenario holds at most {listed.MAX_MEASUREMENTS} measurements. Remove some.", RUNS)
+        return runs or None
 
-def _part(part: str, section: str, names: str) -> dict[str, str]:
-    return {f"{section}.{name}": part for name in names.split()}
+
+def _part(part: str, *groups: Iterable[str]) -> dict[str, str]:
+    return {path: part for group in groups for path in group}
 
 
-_MODEL = _part("model", "target", "name config")
-_SHAPE = _part("recipe", "drafter", " ".join(DrafterInputs.model_fields)) | _part("recipe", "training", "start_from")
+_MODEL = _part("model", listed.MODEL)
 _PLAIN_RUN = (
     _MODEL
-    | _part("model", "target", "weight_bits")
-    | _part("model", "serving", "weight_format target_bits")
-    | _part("hardware", "serving", "device count split link memory_size memory_gib bandwidth_gb_s tflops")
-    | _part("engine", "serving", "engine kv_bits")
-    | _part("load", "serving", "users prompt_tokens answer_tokens cached_prompt_share")
+    | _part("weight format", listed.WEIGHTS)
+    | _part("hardware", listed.HARDWARE)
+    | _part("engine", [ENGINE])
+    | _part("cache", listed.CACHES)
+    | _part("load", listed.LOAD)
 )
-_PLANNED_DRAFTER = _SHAPE | _part("recipe", "data", "samples epochs") | _part("recipe", "training", "anchors")
-_CHECKPOINT = _part("drafter", "ledger", "source published checkpoint")
-_DRAFTING = (
-    _MODEL
-    | _part("drafter", "serving", "drafter")
-    | _PLANNED_DRAFTER
-    | _CHECKPOINT
-    | _part("workload", "serving", "workload temperature thinking")
+_SPECULATIVE_RUN = (
+    _PLAIN_RUN
+    | _part("drafter", [DRAFTER], listed.CHECKPOINT, listed.DRAFTING)
+    | _part("recipe", listed.RECIPE)
+    | _part("workload", listed.TRAFFIC)
+    | _part("number of draft tokens", [DRAFT_TOKENS])
 )
-_DRAFTING_AT_K = _DRAFTING | _part("number of draft tokens", "serving", "draft_tokens")
-_SPECULATIVE_RUN = _PLAIN_RUN | _DRAFTING_AT_K | _part("drafter", "serving", "drafter_bits adaptive_verification")
 _TRAINING_STEP = (
     _MODEL
-    | _part("hardware", "training", "device count tflops bandwidth_gb_s link link_gb_s storage storage_read_gb_s")
-    | _SHAPE
-    | _part("recipe", "training", "trainer anchors capture capture_gpus micro_batch global_batch torch_compile")
-    | _part("sample length", "data", "mean_tokens max_tokens answer_share")
+    | _part("hardware", paths("training", "device count tflops bandwidth_gb_s link link_gb_s storage"))
+    | _part("hardware", ["training.storage_read_gb_s"])
+    | _part("recipe", listed.SHAPE, paths("training", "trainer anchors capture capture_gpus"))
+    | _part("recipe", paths("training", "micro_batch global_batch torch_compile"))
+    | _part("sample length", paths("data", "mean_tokens max_tokens answer_share"))
 )
 _PILOT_RUN = (
-    _SHAPE
-    | _part("recipe", "training", "anchors")
-    | _part("recipe", "data", "epochs max_tokens")
-    | _part("model", "target", "relation")
-    | _part("workload", "serving", "workload temperature thinking prompt_tokens answer_tokens")
+    _part("recipe", listed.SHAPE, ["training.anchors"], paths("data", "epochs max_tokens"))
+    | _part("model", ["target.relation"])
+    | _part("workload", listed.TRAFFIC, paths("serving", "prompt_tokens answer_tokens"))
 )
 
 
-class Measurement(NamedTuple):
+class MeasuredInput(NamedTuple):
     name: str
     setup: Mapping[str, str]
     """Each input on which it depends, and the word for that part of the setup."""
@@ -82,26 +89,90 @@ class Measurement(NamedTuple):
 
 
 MEASUREMENTS = {
-    "serving.plain_tokens_per_second": Measurement("baseline speed", _PLAIN_RUN),
-    "serving.speculative_tokens_per_second": Measurement("speed with the drafter", _SPECULATIVE_RUN),
-    "serving.wide_tokens_per_second": Measurement("speed at the wider load", _PLAIN_RUN),
-    "serving.prompt_tokens_per_second": Measurement("prefill speed", _PLAIN_RUN),
-    "serving.existing_speedup": Measurement("present speedup", _PLAIN_RUN),
-    "serving.accepted_length": Measurement("accepted length", _DRAFTING_AT_K),
-    "serving.kept_share": Measurement("acceptance rate", _DRAFTING_AT_K),
-    # A log's acceptance holds on any hardware, and at the k that it states. Its speeds do not.
-    "serving.log": Measurement("engine output", _DRAFTING, (), _SPECULATIVE_RUN),
-    "training.measured_step_seconds": Measurement("step time", _TRAINING_STEP),
-    "training.log": Measurement("trainer log", _TRAINING_STEP),
-    "training.pilot_length": Measurement(
+    listed.PLAIN: MeasuredInput("baseline speed", _PLAIN_RUN),
+    listed.PREFILL: MeasuredInput("prefill speed", _PLAIN_RUN),
+    listed.SPECULATIVE: MeasuredInput("speed with the drafter", _SPECULATIVE_RUN),
+    listed.LENGTH: MeasuredInput("accepted length", _SPECULATIVE_RUN),
+    listed.RATE: MeasuredInput("acceptance rate", _SPECULATIVE_RUN),
+    LOG: MeasuredInput("engine output", _SPECULATIVE_RUN),
+    "serving.wide_tokens_per_second": MeasuredInput("speed at the wider load", _PLAIN_RUN),
+    "serving.existing_speedup": MeasuredInput("present speedup", _MODEL, (), _PLAIN_RUN),
+    "training.measured_step_seconds": MeasuredInput("step time", _TRAINING_STEP),
+    "training.log": MeasuredInput("trainer log", _TRAINING_STEP, (), _part("recipe", paths("data", "samples epochs"))),
+    "training.pilot_length": MeasuredInput(
         "pilot", _MODEL, ("training.pilot_samples", "training.pilot_epochs"), _PILOT_RUN
     ),
 }
-_RECORDED = {path: {**measurement.carried, **measurement.setup} for path, measurement in MEASUREMENTS.items()}
+_RECORDED = {path: {**measured.carried, **measured.setup} for path, measured in MEASUREMENTS.items()}
+_DESCRIBING = {DRAFT_TOKENS: "", ENGINE: "", DRAFTER: listed.BASELINE}
+"""Changing one of these from that value says what a run had, and starts no other run."""
+
+
+def after_changes(before: Scenario, after: Scenario, entered: Collection[str]) -> Scenario:
+    """Leave each measured input with the setup that it had, unless it was among the inputs just `entered`."""
+    if SETUPS in entered:
+        return _recorded(after, after.measured.setups or {}, after.measured.runs)
+    held = [path for path in MEASUREMENTS if before.value(path) not in (None, "")]
+    if not held and not (before.measured.runs and ENGINE in entered):
+        return after
+    moved = {path: text for path, text in _moved(before, after).items() if _DESCRIBING.get(path) != text}
+    setups = {path: moved | _record(before, path) for path in held}
+    drifted = _recorded(after, setups, None)
+    left = [path for path in held if _is_left_behind(before, drifted, path, entered, moved)]
+    runs = after.measured.runs or ()
+    if left:
+        runs = listed.filed(before.model_copy(update={"measured": _section(before.measured.setups, runs)}), left)
+        blanks = {path.removeprefix("serving."): "" if path == LOG else None for path in left if path not in entered}
+        after = after.model_copy(update={"serving": after.serving.model_copy(update=blanks)})
+    if before.serving.engine is None and (engine := after.serving.engine):
+        runs = listed.merged(each if each.source == "trial" else _on_engine(each, engine) for each in runs)
+    return _recorded(after, {path: setup for path, setup in setups.items() if path not in entered}, runs)
+
+
+def keeping_setups(scenario: Scenario, changes: Changes) -> Changes:
+    """For a button that tries another k or engine, where typing the same into a blank would describe the run."""
+    blanks = {name: "" for name in _DESCRIBING if name in changes and scenario.value(name) is None}
+    if not (blanks and any(scenario.value(path) for path in listed.ENTRIES)):
+        return changes
+    after = scenario.changed(changes)
+    setups = {path: (blanks if path in listed.ENTRIES else {}) | _record(after, path) for path in MEASUREMENTS}
+    return {**changes, SETUPS: _recorded(after, setups, None).measured.setups}
+
+
+def changed_since(scenario: Scenario, path: str) -> dict[str, str]:
+    """The inputs that bear on this measured input and are no longer as they were, with their values then."""
+    then = {name: text for name, text in _record(scenario, path).items() if name in MEASUREMENTS[path].setup}
+    if not then or not path.startswith("serving."):
+        return then
+    # Editing a drafter that is not the one being served changes nothing.
+    idle = {*listed.RECIPE, *listed.CHECKPOINT} - {*listed.OF_DRAFTER.get(scenario.serving.drafter, ())}
+    return {name: text for name, text in then.items() if name not in idle}
+
+
+def is_current(scenario: Scenario, path: str) -> bool:
+    return not changed_since(scenario, path)
+
+
+def as_measured(scenario: Scenario, path: str) -> Scenario:
+    """The scenario with this input's setup put back, against which it can calibrate an estimate."""
+    then = _record(scenario, path)
+    return scenario.changed(then) if then else scenario
+
+
+def field_notes(scenario: Scenario) -> dict[str, str]:
+    return {path: f"Entered before the {parts_changed(scenario, [path])} changed." for path in outdated(scenario)}
+
+
+def outdated(scenario: Scenario) -> list[str]:
+    return [path for path in scenario.measured.setups or {} if changed_since(scenario, path)]
+
+
+def parts_changed(scenario: Scenario, paths: Collection[str]) -> str:
+    """Such as "model and load"."""
+    return _listed([MEASUREMENTS[path].setup[name] for path in paths for name in changed_since(scenario, path)])
 
 
 def setups_of(scenario: Scenario) -> Setups:
-    """The whole setup of each measurement that has a value."""
     return {
         path: {name: typed_text(scenario.value(name)) for name in _RECORDED[path]} | _record(scenario, path)
         for path in MEASUREMENTS
@@ -110,7 +181,47 @@ def setups_of(scenario: Scenario) -> Setups:
 
 
 def with_setups(scenario: Scenario, setups: Setups) -> Scenario:
-    """Record how these setups differ from the scenario. A measurement that has none was taken on the scenario."""
+    return _recorded(scenario, setups, scenario.measured.runs)
+
+
+def _is_left_behind(before: Scenario, after: Scenario, path: str, entered: Collection[str], moved: Setup) -> bool:
+    """Whether the input is about to be used for another run."""
+    old, new = before.value(path), after.value(path)
+    if path not in listed.ENTRIES or new in (None, ""):
+        return False
+    if path == LOG:
+        try:
+            log = listed.logged(before)
+        except InputError:
+            return False
+        if path not in entered:
+            return DRAFTER in moved and not log.doubt and any(each.drafter != listed.BASELINE for each in log.clear)
+        if old not in new and new not in old:
+            return True
+    then = changed_since(after, path)
+    if DRAFTER in moved and DRAFTER in MEASUREMENTS[path].setup:
+        return True
+    # The same value, entered again by itself, says that it is for the present setup.
+    return path in entered and bool(then) and (old != new or not then.keys().isdisjoint(moved))
+
+
+def _moved(before: Scenario, after: Scenario) -> Setup:
+    """Each input that differs, as it was."""
+    return {
+        f"{name}.{field}": typed_text(value)
+        for name, section in vars(before).items()
+        if name != "measured" and (other := getattr(after, name)) is not section
+        for field, value in vars(section).items()
+        if value != getattr(other, field)
+    }
+
+
+def _on_engine(measurement: Measurement, engine: str) -> Measurement:
+    return measurement.model_copy(update={"setup": {ENGINE: engine, **measurement.setup}})
+
+
+def _recorded(scenario: Scenario, setups: Setups, runs: tuple[Measurement, ...] | None) -> Scenario:
+    """With a record of how these setups differ from the scenario."""
     differences = {
         path: {
             name: text
@@ -118,87 +229,18 @@ def with_setups(scenario: Scenario, setups: Setups) -> Scenario:
             if name in _RECORDED[path] and text != typed_text(scenario.value(name))
         }
         for path in MEASUREMENTS
-        if path in setups and scenario.value(path)
+        if path in setups and scenario.value(path) not in (None, "")
     }
-    recorded = {path: setup for path, setup in differences.items() if setup} or None
-    if recorded == scenario.measured.setups:
-        return scenario
-    return scenario.model_copy(update={"measured": MeasuredInputs(setups=recorded)})
+    measured = _section({path: setup for path, setup in differences.items() if setup}, runs)
+    return scenario if measured == scenario.measured else scenario.model_copy(update={"measured": measured})
 
 
-def after_changes(before: Scenario, after: Scenario, entered: Collection[str]) -> Scenario:
-    """Leave each measurement with the setup that it had, unless it was among the inputs just `entered`."""
-    if SETUPS in entered:
-        return with_setups(after, after.measured.setups or {})
-    return with_setups(after, {path: setup for path, setup in setups_of(before).items() if path not in entered})
+def _section(setups: Setups | None, runs: tuple[Measurement, ...] | None) -> MeasuredInputs:
+    return MeasuredInputs(setups=setups or None, runs=runs)
 
 
-def changed_since(scenario: Scenario, path: str) -> dict[str, str]:
-    """The inputs that bear on this measurement and are no longer as they were, with their values then."""
-    then = _record(scenario, path)
-    return {name: then[name] for name in drift(scenario, path) if name in MEASUREMENTS[path].setup}
-
-
-def drift(scenario: Scenario, path: str) -> dict[str, str]:
-    """Each recorded input that has changed, carried ones too, with the word for its part of the setup."""
-    then = {name: _RECORDED[path][name] for name in _record(scenario, path)}
-    if not then or not path.startswith("serving."):
-        return then
-    # Editing a drafter that is not the one being served changes nothing.
-    served = scenario.serving.drafter
-    plans = served in ("auto", "planned") or (served == "ledger" and scenario.ledger.source == "planned")
-    idle = ({} if plans else _PLANNED_DRAFTER) | ({} if served == "ledger" else _CHECKPOINT)
-    return {name: part for name, part in then.items() if name not in idle}
-
-
-def is_current(scenario: Scenario, path: str) -> bool:
-    return not changed_since(scenario, path)
-
-
-def outdated(scenario: Scenario) -> list[str]:
-    return [path for path in scenario.measured.setups or {} if changed_since(scenario, path)]
-
-
-def without_outdated(scenario: Scenario) -> Scenario:
-    """The scenario to compute with: measurements from another setup are blank."""
-    paths = outdated(scenario)
-    return scenario.changed(_clearing(paths)) if paths else scenario
-
-
-def as_measured(scenario: Scenario, path: str) -> Scenario:
-    """The scenario with this measurement's setup put back, against which it can calibrate an estimate."""
-    then = _record(scenario, path)
-    return scenario.changed(then) if then else scenario
-
-
-def outdated_notices(scenario: Scenario, section: str) -> list[Notice]:
-    """One notice for all of a section's measurements that `without_outdated` leaves out, if there are any."""
-    paths = [path for path in outdated(scenario) if path.startswith(f"{section}.")]
-    if not paths:
-        return []
-    wording = (
-        "You entered the {measurements} before the {parts} changed, so this answer is an estimate without "
-        f"{'it' if len(paths) == 1 else 'them'}."
-    )
-    facts = {
-        "measurements": _listed([MEASUREMENTS[path].name for path in paths]),
-        "parts": parts_changed(scenario, paths),
-    }
-    remedy = "Clear it" if len(paths) == 1 else "Clear them"
-    return [Notice("outdated_measurement", "warning", wording, facts, remedy, _clearing(paths))]
-
-
-def parts_changed(scenario: Scenario, paths: Collection[str]) -> str:
-    """Such as "model and load"."""
-    return _listed([MEASUREMENTS[path].setup[name] for path in paths for name in changed_since(scenario, path)])
-
-
-def _record(scenario: Scenario, path: str) -> dict[str, str]:
+def _record(scenario: Scenario, path: str) -> Setup:
     return (scenario.measured.setups or {}).get(path, {})
-
-
-def _clearing(paths: Collection[str]) -> Changes:
-    return {name: None for path in paths for name in (path, *MEASUREMENTS[path].companions)}
 
 
 def _listed(words: list[str]) -> str:

@@ -3,7 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from dspark_calc.catalog import drafter_ids
+from dspark_calc.catalog import drafter_ids, small_model_ids
 from dspark_calc.catalog.hardware import DEVICES, LINKS
 from dspark_calc.engines import ENGINES
 from dspark_calc.scenario.fields import choice, choices, flag, number, text, whole
@@ -39,6 +39,7 @@ _DRAFTERS = {
     "ngram": "n-gram lookup",
     "none": "None",
     **drafter_ids(),
+    **small_model_ids(),
 }
 _MEMORY_SIZES = sorted({size for device in DEVICES.values() for size in device.memory_choices_gb})
 _HARDWARE, _LOAD, _DRAFTER = "Serving hardware", "Load", "Drafter to serve"

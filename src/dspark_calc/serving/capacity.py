@@ -2,15 +2,12 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 from dspark_calc.scenario.serving import MAX_USERS
-from dspark_calc.serving.deployment import Deployment, Timing
 from dspark_calc.serving.memory import Memory
-from dspark_calc.serving.rounds import Speculation
+from dspark_calc.serving.service import AS_MODELLED, Scales, Service
 
 HOURS_PER_MONTH = 730
 _SECONDS_PER_DAY = 86_400
@@ -22,10 +19,12 @@ class Fleet:
 
     users: int
     """Of one replica, as are the speeds."""
-    limit: Literal["speed", "memory", "load"]
+    limit: Literal["speed", "memory", "engine", "load"]
     tokens_per_second_per_user: float
     """One over the TPOT."""
     tokens_per_second: float
+    requests_per_day: float
+    """That one replica can serve."""
     usd_per_million_tokens: float | None
     replicas: int | None
     """For the day's requests, if they come evenly."""
@@ -41,29 +40,34 @@ class Capacity:
     baseline: Fleet | None = None
 
 
-def fleet_of(deployment: Deployment, memory: Memory, timing_at: Callable[[int], Timing]) -> Fleet | None:
-    inputs, floor = deployment.inputs, deployment.inputs.min_tokens_per_second
-    # A model that leaves no room in the engine's default share still serves one user, with that share raised.
-    room = min(max(memory.max_users_by_default, 1), memory.max_users, MAX_USERS)
-    if floor is None:
-        users = min(inputs.users, room)
-    else:
-        users = bisect_left(range(1, room + 1), True, key=lambda users: timing_at(users).tpot_seconds * floor > 1)
+def room_in(memory: Memory) -> int:
+    """A model that leaves no room in the engine's default share still serves one user, with that share raised."""
+    return min(max(memory.max_users_by_default, 1), memory.max_users, MAX_USERS)
+
+
+def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) -> Fleet | None:
+    """Without a drafter at a k of 0."""
+    inputs, memory = service.inputs, service.memory(draft_tokens)
+    floor, room = inputs.min_tokens_per_second, room_in(memory)
+
+    def misses_floor(users: int) -> bool:
+        return service.timing(users, draft_tokens, slower).tpot_seconds * (floor or 0) > 1 + 1e-6
+
+    users = min(inputs.users, room) if floor is None else bisect_left(range(1, room + 1), True, key=misses_floor)
     if not users:
         return None
-    timing, price, replicas = timing_at(users), deployment.usd_per_hour, None
-    if inputs.requests_per_day:
-        replicas = math.ceil(inputs.requests_per_day / _SECONDS_PER_DAY * timing.answer_seconds / users)
+    timing, price = service.timing(users, draft_tokens, slower), service.deployment.usd_per_hour
+    requests = _SECONDS_PER_DAY * users / timing.answer_seconds
+    replicas = max(math.ceil(inputs.requests_per_day / requests), inputs.replicas) if inputs.requests_per_day else None
+    is_engines = memory.limit == "engine" and room == memory.max_users
+    full: Literal["memory", "engine"] = "engine" if is_engines else "memory"
     return Fleet(
         users=users,
-        limit="load" if floor is None and users == inputs.users else "memory" if users == room else "speed",
+        limit="load" if floor is None and users == inputs.users else full if users == room else "speed",
         tokens_per_second_per_user=1 / timing.tpot_seconds,
         tokens_per_second=timing.tokens_per_second,
+        requests_per_day=requests,
         usd_per_million_tokens=timing.usd_per_million_tokens,
         replicas=replicas,
         usd_per_month=None if price is None or replicas is None else replicas * price * HOURS_PER_MONTH,
     )
-
-
-def drafting_fleet(speculation: Speculation, memory: Memory, draft_tokens: int) -> Fleet | None:
-    return fleet_of(speculation.deployment, memory, partial(speculation.timing_at, draft_tokens))

@@ -3,92 +3,117 @@
 import math
 from collections.abc import Iterator
 
-from dspark_calc.core.quantity import value_of
-from dspark_calc.core.results import Notice
+from dspark_calc.core.results import Changes, Notice
 from dspark_calc.drafter.listings import example_of, kin_of
-from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.serving import MAX_DEVICES
-from dspark_calc.serving.deployment import Deployment
+from dspark_calc.serving.capacity import fleet_of, room_in
+from dspark_calc.serving.measured import entry_notices, setup_notices
 from dspark_calc.serving.memory import Memory
 from dspark_calc.serving.result import ServingPlan
-from dspark_calc.serving.sweeps import draft_changes, load_changes, outcome_at, with_adaptive_verification
+from dspark_calc.serving.service import Service, has_few_users, is_at_desk
+from dspark_calc.serving.sweeps import draft_changes, fastest_draft_tokens, load_changes, with_adaptive_verification
 from dspark_calc.target import Target
 
 WORTHWHILE_GAIN = 1.05
-_IMPOSSIBLE_SPEED = 2
-"""A typed speed this many times the model's is beyond what the hardware can do."""
 PUBLISHED_OFFER, SHORTER_DRAFT = "published_drafter_exists", "shorter_draft_is_better"
 
 
-def memory_problems(deployment: Deployment, memory: Memory, plain_memory: Memory) -> Iterator[Notice]:
-    inputs = deployment.inputs
-    if inputs.users <= memory.max_users:
+def memory_problems(service: Service, memory: Memory, plain_memory: Memory) -> Iterator[Notice]:
+    if service.inputs.users <= memory.max_users:
         return
-    facts = {"used_memory_bytes": memory.used.total, "capacity_memory_bytes": memory.capacity_bytes}
-    needs = "This needs {used_memory_bytes} of {capacity_memory_bytes}."
     if memory.max_users:
-        facts |= {"with_count": memory.max_users, "plain_count": plain_memory.max_users}
-        room = (
-            "{plain_count}." if memory is plain_memory else "{with_count} with the drafter, {plain_count} without it."
-        )
-        fewer = load_changes(inputs, memory.max_users)
-        yield Notice(
-            "too_many_users", "problem", f"{needs} Users that fit: {room}", facts, "Serve those that fit", fewer
-        )
-        return
-    cause = " The target fits alone, but not with the drafter." if plain_memory.max_users else ""
-    wording = f"{needs}{cause} Add devices, or use fewer bits per weight or shorter prompts."
-    present = deployment.cluster.count
-    count = 2 ** math.ceil(math.log2(present * memory.used.total / memory.capacity_bytes))
-    if len(inputs.device) > 1 or count > MAX_DEVICES:
-        yield Notice("does_not_fit", "problem", wording, facts)
-        return
+        yield _too_many_users(service, memory, plain_memory)
+    elif memory.limit == "host":
+        wording = "This needs {needed_bytes} of host memory, which has {host_bytes}. Add RAM, or use fewer bits."
+        facts = {"needed_bytes": memory.host_bytes, "host_bytes": memory.host_capacity_bytes}
+        yield Notice("host_too_small", "problem", wording, facts)
+    else:
+        yield _does_not_fit(service, memory, plain_memory)
+
+
+def _too_many_users(service: Service, memory: Memory, plain_memory: Memory) -> Notice:
+    facts: dict[str, float | str] = {"with_count": memory.max_users, "plain_count": plain_memory.max_users}
+    room = (
+        "{plain_count}"
+        if memory.max_users == plain_memory.max_users
+        else "{with_count}, or {plain_count} without the drafter"
+    )
+    cause = "{engine} takes no more" if memory.limit == "engine" else "the memory is full"
+    wording = f"Users that one replica holds: {room}. Then {cause}."
+    facts["engine"] = service.engine.name
+    replicas = math.ceil(service.scenario.serving.users / room_in(memory))
+    if service.engine.kernels != "server" or replicas > MAX_DEVICES:
+        remedy, changes = "Serve those that fit", load_changes(service, memory.max_users)
+    else:
+        remedy, changes = f"Use {replicas} replicas", {"serving.replicas": replicas}
+    return Notice("too_many_users", "problem", wording, facts, remedy, changes)
+
+
+def _does_not_fit(service: Service, memory: Memory, plain_memory: Memory) -> Notice:
+    facts = {"used_memory_bytes": memory.used.total, "capacity_memory_bytes": memory.capacity_bytes}
+    wording = "This needs {used_memory_bytes} of {capacity_memory_bytes}."
+    wording += " The target fits alone, but not with the drafter." if plain_memory.max_users else ""
+    remedy, changes = _way_to_fit(service, memory)
+    if "serving.count" in changes:
+        wording += " Add devices, or use fewer bits per weight or shorter prompts."
+    elif "serving.engine" in changes:
+        wording += " llama.cpp can keep the rest in host memory."
+    elif not changes:
+        wording += " Use fewer bits per weight or shorter prompts."
+    return Notice("does_not_fit", "problem", wording, facts, remedy, changes)
+
+
+def _way_to_fit(service: Service, memory: Memory) -> tuple[str, Changes]:
+    """Someone with one card on their desk is not told to get more."""
+    inputs, cluster = service.inputs, service.deployment.cluster
+    if inputs.host_layers is not None and service.engine.offloads:
+        return "Keep more layers on the host", {"serving.host_layers": None}
+    is_one_card = (
+        cluster.count == 1 and cluster.has_host_memory and "pcie" in (cluster.devices[0].interconnect or "pcie")
+    )
+    if is_one_card and has_few_users(inputs) and not service.engine.offloads:
+        return "Use llama.cpp", {"serving.engine": "llama_cpp"}
+    if is_at_desk(service.scenario):
+        return "", {}
+    count = 2 ** math.ceil(math.log2(cluster.count * memory.used.total / memory.capacity_bytes))
+    if len(inputs.device) > 1 or not cluster.count < count <= MAX_DEVICES:
+        return "", {}
     # One device's split and a list of one link for each hop do not hold for more devices.
     changes: dict[str, object] = {"serving.count": count}
-    changes |= {"serving.split": None} if present == 1 else {}
+    changes |= {"serving.split": None} if cluster.count == 1 else {}
     changes |= {"serving.link": None} if len(inputs.link or ()) > 1 else {}
-    yield Notice("does_not_fit", "problem", wording, facts, f"Try {count} devices", changes)
+    return f"Try {count} devices", changes
 
 
-def serving_notices(scenario: Scenario, target: Target, plan: ServingPlan) -> Iterator[Notice]:
-    yield from situation_notices(target, plan)
+def serving_notices(plan: ServingPlan) -> Iterator[Notice]:
+    yield from situation_notices(plan.service.target, plan)
+    yield from _floor(plan)
+    yield from entry_notices(plan)
     yield from _block(plan)
-    yield from _acceptance(plan)
     yield from _better_draft(plan)
-    yield from _published(scenario, target, plan)
+    yield from _published(plan)
 
 
 def situation_notices(target: Target, plan: ServingPlan) -> Iterator[Notice]:
     """About the target, the hardware and the load, whichever drafter is chosen."""
-    yield from _tight_memory(plan)
-    yield from _cluster(plan)
-    yield from _floor(plan)
-    yield from _measured(plan)
-    yield from _target(target, plan)
-
-
-def _tight_memory(plan: ServingPlan) -> Iterator[Notice]:
-    memory, deployment = plan.memory, plan.deployment
-    if not plan.fits:
-        return
-    if deployment.inputs.users > memory.max_users_by_default:
+    memory, inputs = plan.memory, plan.service.inputs
+    if plan.fits and inputs.users > room_in(memory):
         wording = (
             "This fits only in memory that {engine} leaves unused by default, where it has room for {room_count} "
             "users. Capacity counts those, and further requests would queue."
         )
-        facts: dict[str, float | str] = {"engine": deployment.engine.name, "room_count": memory.max_users_by_default}
+        facts: dict[str, float | str] = {"engine": plan.service.engine.name, "room_count": memory.max_users_by_default}
         yield Notice("beyond_default_memory", "warning", wording, facts)
-    extra = deployment.inputs.users * (plan.acceptance.draft_tokens - 1) * deployment.target.state_bytes
-    if extra > memory.capacity_bytes - memory.used.total:
-        wording = (
-            "An engine that keeps a recurrent state for every drafted token, as vLLM and SGLang do by default, needs "
-            "{extra_memory_bytes} more, and would then queue some of these users."
+    yield from _cluster(plan)
+    yield from setup_notices(plan)
+    if target.assumptions and (inputs.target_bits is None or not target.exact):
+        yield Notice(
+            "target_assumptions", "warning", "About the target: {text}", {"text": " ".join(target.assumptions)}
         )
-        yield Notice("recurrent_states", "warning", wording, {"extra_memory_bytes": extra})
 
 
 def _cluster(plan: ServingPlan) -> Iterator[Notice]:
-    cluster, inputs = plan.deployment.cluster, plan.deployment.inputs
+    cluster, inputs = plan.deployment.cluster, plan.service.inputs
     if inputs.count not in (1, cluster.count):
         wording = "Your list of {device_count} devices is the cluster, so the count of {typed_count} is not used."
         counts = {"device_count": cluster.count, "typed_count": inputs.count}
@@ -100,20 +125,22 @@ def _cluster(plan: ServingPlan) -> Iterator[Notice]:
         wording = "The {device} is not sold with {size} GB, so it is taken to have {usual} GB."
         facts = {"device": other[0].name, "size": inputs.memory_size, "usual": f"{other[0].memory_gb_marketed:g}"}
         yield Notice("memory_size_unused", "warning", wording, facts, "Clear the size", {"serving.memory_size": None})
-    if cluster.has_slow_link and plan.speculation and plan.measurement is None:
+    if cluster.has_slow_link and plan.speculation:
         wording = (
-            "Measure before you commit: this cluster crosses {link}. On three boxes over such a link, DSpark was 24 to "
-            "32% slower than plain decoding where this model expects a gain, and bandwidth does not explain it. The "
-            "range reaches that low."
+            "This cluster crosses {link}. On three boxes over such a link, DSpark was 24 to 32% slower than plain "
+            "decoding where this model expects a gain, and bandwidth does not explain it."
         )
-        yield Notice("slow_link", "warning", wording, {"link": cluster.slowest_link.name})
+        if not plan.service.timed:
+            wording += " The range reaches that low, so measure before you commit."
+        if not plan.service.timed or (plan.speedup or 0) < 1:
+            yield Notice("slow_link", "warning", wording, {"link": cluster.slowest_link.name})
 
 
 def _floor(plan: ServingPlan) -> Iterator[Notice]:
-    floor, capacity = plan.deployment.inputs.min_tokens_per_second, plan.capacity
-    if floor and plan.plain_memory.max_users and not (capacity.plain or capacity.speculative):
-        wording = "Not even one user gets {floor} tokens/s here. Lower that speed, or take faster or more devices."
-        yield Notice("floor_out_of_reach", "warning", wording, {"floor": floor})
+    if plan.memory.max_users and not plan.meets_floor:
+        wording = "Even one user gets only {speed} tokens/s. Lower the floor to that, or take faster or more devices."
+        speed = math.floor(10 / plan.timing_at(1).tpot_seconds) / 10
+        yield Notice("floor_out_of_reach", "warning", wording, {"speed": f"{speed:,g}"})
 
 
 def _block(plan: ServingPlan) -> Iterator[Notice]:
@@ -130,78 +157,46 @@ def _block(plan: ServingPlan) -> Iterator[Notice]:
     elif plan.drafter.method.passes == "block":
         wording = "This drafter's block is {block_count}. It was not trained to draft {drafted_count} tokens."
         yield Notice("beyond_block", "warning", wording, facts)
-    else:
+    elif not plan.measurement:
         wording = "Few published runs of this method draft more than {block_count} tokens, so measure it."
         yield Notice("beyond_block", "warning", wording, facts)
 
 
-def _acceptance(plan: ServingPlan) -> Iterator[Notice]:
-    inputs, origin = plan.deployment.inputs, plan.acceptance.origin
-    forms = {"accepted_length": "accepted length", "kept_share": "acceptance rate", "log": "engine output"}
-    unused = [name for name in forms if getattr(inputs, name) not in (None, "") and name != origin]
-    if unused and origin in forms:
-        facts = {"used": forms[origin], "unused": " and ".join(forms[name] for name in unused)}
-        wording = "The acceptance comes from your {used}, not from your {unused}."
-        yield Notice(
-            "two_acceptances", "note", wording, facts, f"Clear the {facts['used']}", {f"serving.{origin}": None}
-        )
-
-
-def _measured(plan: ServingPlan) -> Iterator[Notice]:
-    inputs = plan.deployment.inputs
-    if not inputs.plain_tokens_per_second and (inputs.speculative_tokens_per_second or inputs.wide_tokens_per_second):
-        wording = "Enter the baseline speed too. Your other measured speeds are not used without it."
-        yield Notice("needs_plain_speed", "warning", wording)
-    if plan.measurement and plan.acceptance.origin == "preset":
-        wording = (
-            "The speedup is yours, but the round's cost rests on an estimated length. Enter that run's acceptance."
-        )
-        yield Notice("needs_acceptance", "warning", wording)
-    if plan.measurement and (plan.break_even_length or 0) < 1:
-        wording = (
-            "By these figures a round takes less time than a decode step, which cannot be. Check that both speeds are "
-            "per user at one load, and that the accepted length includes the bonus token."
-        )
-        yield Notice("round_below_step", "warning", wording)
-    if plan.step and (times := 1 / value_of(plan.deployment.anchor.scale)) > _IMPOSSIBLE_SPEED:
-        wording = (
-            "Your baseline speed is {times_ratio} what this hardware should reach. Check that it is per user, not the "
-            "total, and that the bits per weight are right."
-        )
-        yield Notice("plain_too_fast", "warning", wording, {"times_ratio": times})
-
-
-def _target(target: Target, plan: ServingPlan) -> Iterator[Notice]:
-    if target.assumptions and (plan.deployment.inputs.target_bits is None or not target.exact):
-        facts = {"text": " ".join(target.assumptions)}
-        yield Notice("target_assumptions", "warning", "About the target: {text}", facts)
-
-
 def _better_draft(plan: ServingPlan) -> Iterator[Notice]:
-    """Only a gain is offered. Where a measurement defies the model, the model cannot say what would help."""
-    if plan.measurement or not (plan.speculation and plan.answer_speedup):
+    """At the operating point, and only where it is a gain over no drafter."""
+    service, fleet = plan.service, plan.fleet
+    if not (plan.speculation and plan.speculative):
         return
-    inputs, drafted = plan.deployment.inputs, plan.acceptance.draft_tokens
-    worthwhile = max(1, WORTHWHILE_GAIN * plan.answer_speedup)
-    best = plan.speculation.best_draft_tokens(inputs.users, plan.drafter.block_size)
-    if (gain := outcome_at(plan, plan.speculation, inputs.users, best).answer_speedup.middle) > worthwhile:
-        code, which = (SHORTER_DRAFT, "shorter") if best < drafted else ("longer_draft_is_better", "longer")
+    is_filled = fleet is not None and service.fills_to_floor(service.draft_tokens)
+    users = fleet.users if fleet and is_filled else service.inputs.users
+    plain = service.plain_timing(users).answer_seconds
+    worthwhile = max(1, WORTHWHILE_GAIN * plain / plan.timing_at(users).answer_seconds)
+    best = min(fastest_draft_tokens(plan, users), plan.drafter.block_size)
+    gain = plain / service.timing(users, best).answer_seconds
+    if gain > worthwhile and service.memory(best).max_users >= users:
+        code, which = (
+            (SHORTER_DRAFT, "shorter") if best < service.draft_tokens else ("longer_draft_is_better", "longer")
+        )
         facts = {"drafted_count": best, "best_ratio": round(gain, 2)}
         wording = f"A {which} draft should do better here: {{best_ratio}} at k = {{drafted_count}}."
-        yield Notice(code, "note", wording, facts, f"Draft {best}", draft_changes(inputs, plan.acceptance, best))
-    adaptive = with_adaptive_verification(plan)
-    if adaptive and (gain := outcome_at(plan, adaptive, inputs.users, drafted).answer_speedup.middle) > worthwhile:
+        if is_filled and (better := fleet_of(service, best)):
+            facts = {"drafted_count": best, "users_count": better.users}
+            wording = f"A {which} draft should do better here: {{users_count}} users at k = {{drafted_count}}."
+        yield Notice(code, "note", wording, facts, f"Draft {best}", draft_changes(service, best))
+    adaptive = None if plan.measurement or is_filled else with_adaptive_verification(plan)
+    if adaptive and (gain := plain / adaptive.timing(users).answer_seconds) > worthwhile:
         wording = "Adaptive verification would trim each draft as the load changes, for about {best_ratio} here."
         turned_on = {"serving.adaptive_verification": True}
         yield Notice("adaptive_is_better", "note", wording, {"best_ratio": round(gain, 2)}, "Turn it on", turned_on)
 
 
-def _published(scenario: Scenario, target: Target, plan: ServingPlan) -> Iterator[Notice]:
-    if plan.drafter.kind != "planned" or scenario.training.start_from:
+def _published(plan: ServingPlan) -> Iterator[Notice]:
+    scenario = plan.service.scenario
+    if plan.drafter.kind != "planned" or scenario.training.start_from or plan.measurement:
         return
-    kin = [one for one, kinship in kin_of(scenario.target, target) if kinship != "shape" and one.format != "bundled"]
-    if kin:
-        offer, named = example_of(kin)
+    kin = kin_of(scenario.target, plan.service.target)
+    if found := [one for one, kinship in kin if kinship != "shape" and one.format != "bundled"]:
+        offer, named = example_of(found)
         wording = "Published for {own}: {drafters}. There may be nothing to train; Decide ranks them."
         facts: dict[str, float | str] = {"id": offer.id, "drafters": named, "own": offer.target_id}
         changes: dict[str, object] = {"serving.drafter": offer.id}

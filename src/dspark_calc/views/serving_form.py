@@ -1,13 +1,10 @@
 """What Serve's blank inputs stand for, and which of their options are worth showing."""
 
 from dspark_calc.catalog.hardware import DEVICES
-from dspark_calc.drafter.published import published_for
 from dspark_calc.render import formats
 from dspark_calc.scenario import Scenario
-from dspark_calc.serving import ServingPlan
+from dspark_calc.serving import ServingPlan, drafters
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.serving.drafters import has_mtp
-from dspark_calc.target import target_of
 
 
 def placeholders(plan: ServingPlan) -> dict[str, str]:
@@ -31,6 +28,10 @@ def placeholders(plan: ServingPlan) -> dict[str, str]:
         values["tflops"] = formats.significant(device.bf16_tflops, 4)
     if usd := device_usd_per_hour(plan.deployment.inputs):
         values["gpu_usd_per_hour"] = formats.significant(usd)
+    if plan.service.engine.offloads:
+        values["host_layers"] = str(plan.host_layers)
+        values["host_memory_gb"] = formats.significant(cluster.host.memory_gb_marketed)
+        values["host_bandwidth_gb_s"] = formats.significant(cluster.host.memory_bandwidth_gb_s)
     if plan.plain:
         values["plain_tokens_per_second"] = formats.significant(plan.plain.tokens_per_second_per_user, 2)
     return {f"serving.{name}": text for name, text in values.items()}
@@ -42,6 +43,4 @@ def choices(scenario: Scenario) -> dict[str, list[str]]:
 
 
 def drafter_choices(scenario: Scenario) -> dict[str, list[str]]:
-    target = target_of(scenario.target)
-    kinds = ["auto", "planned", "ledger", *["mtp"] * has_mtp(target), "ngram", "none"]
-    return {"serving.drafter": [*kinds, *(published.id for published in published_for(target))]}
+    return {"serving.drafter": drafters.drafter_choices(scenario)}

@@ -5,8 +5,11 @@ from collections import Counter
 from dspark_calc.hardware import Cluster
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Cell, Tone
+from dspark_calc.scenario import Scenario
 from dspark_calc.serving import ServingPlan
+from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.serving.result import Verdict
+from dspark_calc.serving.service import is_at_desk
 
 TONES: dict[Verdict, Tone] = {
     "faster": "good",
@@ -40,7 +43,15 @@ def hardware(cluster: Cluster) -> str:
 
 
 def load(plan: ServingPlan) -> str:
-    return f"for {formats.plural(plan.deployment.inputs.users, 'user')} on {hardware(plan.deployment.cluster)}"
+    inputs, devices = plan.service.scenario.serving, hardware(plan.deployment.cluster)
+    replicas = f"{inputs.replicas:,} replicas of " if inputs.replicas > 1 else ""
+    return f"for {formats.plural(inputs.users, 'user')} on {replicas}{devices}"
+
+
+def shows_prices(scenario: Scenario) -> bool:
+    """What a card would rent for means nothing to someone who has it on their desk."""
+    is_asked = scenario.serving.gpu_usd_per_hour is not None or scenario.decide.goal == "cost"
+    return device_usd_per_hour(scenario.serving) is not None and (is_asked or not is_at_desk(scenario))
 
 
 def price(usd: float | None) -> str:
@@ -57,3 +68,7 @@ def baseline_name(plan: ServingPlan) -> str:
 def baseline_label(plan: ServingPlan) -> str:
     drafted = plan.baseline and plan.baseline.draft_tokens
     return f"Built-in MTP, k = {drafted}" if drafted else "What you already get"
+
+
+def drafter_label(plan: ServingPlan) -> str:
+    return f"With the drafter, k = {plan.acceptance.draft_tokens}"

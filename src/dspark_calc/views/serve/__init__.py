@@ -3,6 +3,7 @@
 from dspark_calc.render.blocks import Report
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import plan_serving
+from dspark_calc.views import measurements
 from dspark_calc.views.serve import answer, capacity, charts, inputs, sections, trial
 from dspark_calc.views.serve.examples import EXAMPLES
 from dspark_calc.views.serving_form import choices, drafter_choices, placeholders
@@ -14,6 +15,7 @@ def report(scenario: Scenario) -> Report:
     plan = plan_serving(scenario)
     shown = [
         sections.speed(plan),
+        measurements.section(scenario),
         trial.measured(plan),
         capacity.section(plan),
         charts.users(plan),

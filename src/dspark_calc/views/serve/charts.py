@@ -21,21 +21,21 @@ from dspark_calc.render.blocks import (
 )
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.acceptance import kept_share_of
+from dspark_calc.serving.capacity import fleet_of
 from dspark_calc.serving.ranges import measured_range, predicted_range
-from dspark_calc.serving.rounds import Speculation
 from dspark_calc.serving.sweeps import (
     draft_changes,
+    fastest_draft_tokens,
     first_loss,
     load_changes,
     loads,
     most_draft_tokens,
-    outcome_at,
     with_adaptive_verification,
 )
 from dspark_calc.views import serving_words as words
 
 _ACCEPTANCE_STEPS = 10
-Drawing = Callable[[ServingPlan, Speculation], Pieces[Sequence[Block]]]
+Drawing = Callable[[ServingPlan], Pieces[Sequence[Block]]]
 
 
 def users(plan: ServingPlan) -> Section | None:
@@ -53,29 +53,26 @@ def acceptance(plan: ServingPlan) -> Section | None:
 def _section(plan: ServingPlan, id: str, title: str, draw: Drawing, *, folded: bool = True) -> Section | None:
     if not (plan.fits and plan.speculation):
         return None
-    return Section(id, title, later=partial(draw, plan, plan.speculation), folded=folded)
+    return Section(id, title, later=partial(draw, plan), folded=folded)
 
 
-def _users(plan: ServingPlan, speculation: Speculation) -> Pieces[Sequence[Block]]:
-    inputs, drafted = plan.deployment.inputs, plan.acceptance.draft_tokens
-    adaptive = None if speculation.adaptive else with_adaptive_verification(plan)
+def _users(plan: ServingPlan) -> Pieces[Sequence[Block]]:
+    service, inputs, drafted = plan.service, plan.service.inputs, plan.acceptance.draft_tokens
+    adaptive = with_adaptive_verification(plan)
     own, best, trimmed, rows = [], [], [], []
     for users in loads(plan, plan.memory.max_users):
-        outcome, best_k = (
-            outcome_at(plan, speculation, users, drafted),
-            speculation.best_draft_tokens(users, most_draft_tokens(plan)),
-        )
-        gain, best_gain = outcome.answer_speedup, outcome_at(plan, speculation, users, best_k).answer_speedup.middle
+        outcome, best_k = service.outcome(users, drafted), fastest_draft_tokens(plan, users)
+        gain, best_gain = outcome.answer_speedup, service.outcome(users, best_k).answer_speedup.middle
         own.append(Point(users, gain.middle, f"k = {drafted}", y_low=gain.low, y_high=gain.high))
         best.append(Point(users, best_gain, f"k = {best_k}"))
         if adaptive:
-            trimmed.append(Point(users, outcome_at(plan, adaptive, users, drafted).answer_speedup.middle))
+            trimmed.append(Point(users, adaptive.outcome(users, drafted).answer_speedup.middle))
         speedups = map(words.speedup_cell, (gain.middle, outcome.speedup.middle))
         cells: list[Cell | str] = [formats.exact(users), *speedups, str(best_k), words.speedup_cell(best_gain)]
         current = users == inputs.users
-        rows.append(Row(cells, None if current else Action("Use", load_changes(inputs, users)), current))
+        rows.append(Row(cells, None if current else Action("Use", load_changes(service, users)), current))
         yield
-    loss = first_loss(plan, speculation)
+    loss = first_loss(plan)
     series = [
         Series(f"k = {drafted}", own),
         Series("Best k", best, "dashed"),
@@ -106,20 +103,27 @@ def _loss_text(plan: ServingPlan, points: Sequence[Point], loss: int | None) -> 
     return f"{opening} {turns}."
 
 
-def _draft_length(plan: ServingPlan, speculation: Speculation) -> Pieces[Sequence[Block]]:
-    inputs, rows = plan.deployment.inputs, []
+def _draft_length(plan: ServingPlan) -> Pieces[Sequence[Block]]:
+    service, rows = plan.service, []
+    has_floor = service.inputs.min_tokens_per_second is not None
     for drafted in range(1, most_draft_tokens(plan) + 1):
-        outcome, current = outcome_at(plan, speculation, inputs.users, drafted), drafted == plan.acceptance.draft_tokens
-        speedups = map(words.speedup_cell, (outcome.answer_speedup.middle, outcome.speedup.middle))
-        action = None if current else Action("Use", draft_changes(inputs, plan.acceptance, drafted))
-        rows.append(Row([str(drafted), f"{plan.acceptance.length_at(drafted):.2f}", *speedups], action, current))
+        outcome, current = service.outcome(service.inputs.users, drafted), drafted == service.draft_tokens
+        cells: list[Cell | str] = [
+            Cell(str(drafted), detail="measured" if outcome.basis == "measured" else ""),
+            f"{plan.acceptance.length_at(drafted):.2f}",
+            *map(words.speedup_cell, (outcome.answer_speedup.middle, outcome.speedup.middle)),
+        ]
+        if has_floor:
+            fleet = fleet_of(service, drafted)
+            cells.append(formats.exact(fleet.users if fleet else 0))
+        rows.append(Row(cells, None if current else Action("Use", draft_changes(service, drafted)), current))
         yield
     note = "A shorter draft yields less, and costs less to verify. Lengths include the bonus token."
-    columns = ["Draft tokens (k)", "Accepted length", "Whole answer", "Decode"]
+    columns = ["Draft tokens (k)", "Accepted length", "Whole answer", "Decode", *["Users at your floor"] * has_floor]
     return [Table("", columns, rows, text_columns=()), Paragraph(note, quiet=True)]
 
 
-def _acceptance(plan: ServingPlan, _speculation: Speculation) -> Pieces[Sequence[Block]]:
+def _acceptance(plan: ServingPlan) -> Pieces[Sequence[Block]]:
     yield
     drafted, even = plan.verified_tokens or 1, plan.break_even_length or 1
     own = plan.acceptance.length_at(drafted)

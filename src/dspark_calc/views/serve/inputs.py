@@ -1,10 +1,10 @@
 """Which drafter and which acceptance the figures rest on."""
 
+from dspark_calc.drafter import Drafter
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Block, Paragraph, Section
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.acceptance import Acceptance
-from dspark_calc.serving.drafters import ServedDrafter
 from dspark_calc.views.lengths import estimate_blocks
 
 _DRAFTERS = {
@@ -13,7 +13,12 @@ _DRAFTERS = {
     "ledger": "the checkpoint in the Drafter view",
     "mtp": "the target's own MTP layer",
 }
-_ORIGINS = {"accepted_length": "as you typed it", "kept_share": "from your acceptance rate", "preset": "by estimate"}
+_ORIGINS = {
+    "accepted_length": "as you measured it",
+    "log": "from your engine's output",
+    "kept_share": "from your acceptance rate",
+    "preset": "by estimate",
+}
 
 
 def assumptions(plan: ServingPlan) -> Section | None:
@@ -26,8 +31,8 @@ def assumptions(plan: ServingPlan) -> Section | None:
     return Section("assumptions", "The drafter and its acceptance", blocks, folded=True)
 
 
-def _drafter_text(drafter: ServedDrafter) -> str:
-    if drafter.proposer.is_lookup:
+def _drafter_text(drafter: Drafter) -> str:
+    if not drafter.method.has_weights:
         return "n-gram lookup has no weights: it drafts whatever followed the same tokens earlier in the request."
     loaded = formats.count(drafter.loaded_params)
     shared = "" if drafter.loaded_params == drafter.params else f", of which the engine loads {loaded}"
@@ -38,12 +43,11 @@ def _drafter_text(drafter: ServedDrafter) -> str:
 
 
 def _acceptance_text(acceptance: Acceptance) -> str:
-    if log := acceptance.log:
-        origin = f"from your {log.engine} output"
-        if (log.draft_tokens or acceptance.draft_tokens) != acceptance.draft_tokens:
-            origin += f", which drafted {log.draft_tokens}"
-    else:
-        origin = _ORIGINS[acceptance.origin]
+    origin = _ORIGINS[acceptance.origin]
+    if acceptance.is_measured and acceptance.draft_tokens not in acceptance.curves:
+        origin = f"carried from your measurement at k = {', '.join(map(str, sorted(acceptance.curves)))}"
+    elif acceptance.narrowing < 1:
+        origin = f"which is {formats.ratio(acceptance.calibration, 3)} the estimate, as your other measurements suggest"
     return (
         f"The accepted length is {acceptance.length:.2f} at k = {acceptance.draft_tokens}, {origin}. It includes the "
         "bonus token, which the target adds in every round. Without that token, the acceptance rate is "

@@ -24,7 +24,7 @@ def speed(plan: ServingPlan) -> Section | None:
     if plan.plain is None:
         return None
     inputs, plain = plan.deployment.inputs, plan.plain
-    rows = [_timing_row("No drafter", plain, plain, measured=inputs.plain_tokens_per_second is not None)]
+    rows = [_timing_row("No drafter", plain, plain, measured=plan.service.plain_basis == "measured")]
     if plan.baseline:
         rows.append(_timing_row(words.baseline_label(plan), plan.baseline.timing, plain))
     terms = [Terms("Whole answer, without a drafter", plain.answer)]
@@ -57,7 +57,7 @@ def _speed_notes(plan: ServingPlan) -> Iterator[str]:
     yield "No drafter speeds up prefill. TPOT includes other users' prefill, and TTFT is often off by half."
     if plan.baseline and plan.baseline.kind == "mtp":
         yield "This target has an MTP layer, a drafter that costs nothing to turn on, so that is your real baseline."
-    if plan.deployment.inputs.plain_tokens_per_second is None:
+    if not plan.service.baselines:
         yield "Enter your baseline speed to anchor these."
 
 

@@ -1,0 +1,366 @@
+"""Measurements are a list. Each records its drafter, k, load and setup, and what came out.
+
+The flat inputs, such as `serving.accepted_length`, hold the newest entries. `measured.runs` holds those that were put
+away, and a trial's.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.results import Changes, Range
+from dspark_calc.engines.logs import read_runs
+from dspark_calc.engines.output import Run
+from dspark_calc.scenario.drafter import DrafterInputs
+from dspark_calc.scenario.fields import inputs_of, typed_text
+from dspark_calc.scenario.serving import MAX_DRAFT_TOKENS, MAX_TOKENS, MAX_USERS, ServingInputs
+
+if TYPE_CHECKING:
+    from dspark_calc.scenario import Scenario
+
+RUNS = "measured.runs"
+MAX_MEASUREMENTS = 200
+BASELINE = "none"
+
+
+def paths(section: str, names: str) -> tuple[str, ...]:
+    return tuple(f"{section}.{name}" for name in names.split())
+
+
+LOG, LENGTH, RATE = paths("serving", "log accepted_length kept_share")
+PLAIN, SPECULATIVE, PREFILL = (f"serving.{name}_tokens_per_second" for name in ("plain", "speculative", "prompt"))
+ENTRIES = (LOG, PLAIN, PREFILL, RATE, LENGTH, SPECULATIVE)
+"""The flat inputs that enter a measurement. A later one outranks an earlier."""
+DRAFTER, DRAFT_TOKENS, ENGINE = paths("serving", "drafter draft_tokens engine")
+
+MODEL = paths("target", "name shape_of config")
+LOAD = paths("serving", "users replicas prompt_tokens answer_tokens")
+WEIGHTS = ("target.weight_bits", *paths("serving", "weight_format target_bits"))
+HARDWARE = paths("serving", "device count split link memory_size memory_gib bandwidth_gb_s tflops")
+HARDWARE += paths("serving", "host_memory_gb host_bandwidth_gb_s host_layers")
+CACHES = paths("serving", "kv_bits cached_prompt_share")
+DRAFTING = paths("serving", "drafter_bits adaptive_verification")
+TRAFFIC = paths("serving", "workload temperature thinking language")
+SHAPE = (*paths("drafter", " ".join(DrafterInputs.model_fields)), "training.start_from")
+RECIPE = (*SHAPE, *paths("data", "samples epochs"), "training.anchors")
+CHECKPOINT = paths("ledger", "source published checkpoint")
+_OF_ANY_RUN = (*WEIGHTS, *HARDWARE, ENGINE, *CACHES)
+OF_DRAFTER = {"auto": RECIPE, "planned": RECIPE, "ledger": (*RECIPE, *CHECKPOINT)}
+_SETUP = frozenset((*_OF_ANY_RUN, *DRAFTING, *TRAFFIC, *RECIPE, *CHECKPOINT))
+_OF_A_SPEED = ("is_tpot", "speedup", "first_token_seconds", "failure")
+_SAME_SPEED, _SAME_LENGTH = 1.2, 1.08
+"""Runs of one log whose figures lie within these factors are repeats."""
+
+_Speed = Annotated[float, Field(ge=0.001, le=1e7)]
+_Ratio = Annotated[float, Field(ge=0.001, le=1000)]
+_Text = Annotated[str, Field(max_length=2000)]
+
+
+class Measurement(BaseModel):
+    """One run. Any of its results may be missing."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    drafter: _Text
+    """As `serving.drafter` names it."""
+    draft_tokens: Annotated[int, Field(ge=1, le=MAX_DRAFT_TOKENS)] | None = None
+    users: Annotated[int, Field(ge=1, le=MAX_USERS)]
+    """On one replica."""
+    prompt_tokens: Annotated[int, Field(ge=0, le=MAX_TOKENS)]
+    answer_tokens: Annotated[int, Field(ge=1, le=MAX_TOKENS)]
+    model: _Text
+    """The target's name, and a digest of its config."""
+    setup: dict[str, _Text]
+    """Every other input that bears on it and is not blank, as typed."""
+    source: Literal["typed", "log", "trial"]
+
+    tokens_per_second_per_user: _Speed | None = None
+    is_tpot: bool = False
+    """That speed includes the pauses for other users' prefill."""
+    speedup: tuple[_Ratio, _Ratio, _Ratio] | None = None
+    """Of the whole answer, against a baseline on the same prompts: low, middle and high."""
+    first_token_seconds: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    prompt_tokens_per_second: _Speed | None = None
+    accepted_length: Annotated[float, Field(ge=1, le=MAX_DRAFT_TOKENS + 1)] | None = None
+    kept_share: Annotated[float, Field(ge=0, le=1)] | None = None
+    drafted_per_step: Annotated[float, Field(ge=0, le=MAX_DRAFT_TOKENS)] | None = None
+    """By n-gram lookup, which often finds no draft."""
+    failure: _Text = ""
+    """Why it did not run."""
+
+    @field_validator("setup")
+    @classmethod
+    def _has_known_inputs(cls, setup: dict[str, str]) -> dict[str, str]:
+        if unknown := setup.keys() - _SETUP:
+            raise InputError(f"A measurement's setup cannot hold {quoted(min(unknown))}.")
+        return setup
+
+    @field_validator("speedup")
+    @classmethod
+    def _is_in_order(cls, speedup: tuple[float, ...] | None) -> tuple[float, ...] | None:
+        if speedup and list(speedup) != sorted(speedup):
+            raise InputError("A measurement's speedup must be its low end, its middle and its high end.")
+        return speedup
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Entries that agree in this are one measurement."""
+        load = self.users, self.prompt_tokens, self.answer_tokens
+        return self.model, self.drafter, self.draft_tokens, load, frozenset(self.setup.items())
+
+    @property
+    def has_speed(self) -> bool:
+        return bool(self.tokens_per_second_per_user or self.speedup)
+
+    @property
+    def has_length(self) -> bool:
+        return self.accepted_length is not None or self.kept_share is not None
+
+    @property
+    def changes(self) -> dict[str, object]:
+        """What puts its drafter, k, load and setup back."""
+        load = dict(zip(LOAD, (self.users, 1, self.prompt_tokens, self.answer_tokens), strict=True))
+        return self.inputs(_setup_paths(self.drafter)) | load | {DRAFTER: self.drafter, DRAFT_TOKENS: self.draft_tokens}
+
+    def inputs(self, names: Iterable[str]) -> dict[str, object]:
+        """Only a digest is kept of a checkpoint, so that cannot be put back."""
+        return {name: self.setup.get(name) for name in names if name != CHECKPOINT[-1]}
+
+
+def measurements_of(scenario: Scenario) -> tuple[Measurement, ...]:
+    """All of them, the oldest first. Raises InputError for engine output that cannot be read."""
+    return merged([*(scenario.measured.runs or ()), *(each for path in ENTRIES for each in entered(scenario, path))])
+
+
+def with_measurement(
+    scenario: Scenario,
+    *,
+    tokens_per_second_per_user: float | None = None,
+    first_token_seconds: float | None = None,
+    accepted_length: float | None = None,
+    speedup: Range | None = None,
+    failure: str = "",
+    source: str = "trial",
+) -> Scenario:
+    """Add or replace the measurement of the drafter, k and load that the scenario is on. The speed is 1 / TPOT."""
+    new = _measurement(
+        lambda path: typed_text(scenario.value(path)),
+        scenario.serving.drafter,
+        tokens_per_second_per_user=tokens_per_second_per_user,
+        is_tpot=tokens_per_second_per_user is not None,
+        first_token_seconds=first_token_seconds,
+        accepted_length=None if scenario.serving.drafter == BASELINE else accepted_length,
+        speedup=speedup and (speedup.low, speedup.middle, speedup.high),
+        failure=failure[:2000],
+        source=source,
+    )
+    return scenario.changed(replacing(scenario, new, [new]))
+
+
+def without_speeds(scenario: Scenario) -> Scenario:
+    """With only the accepted lengths, so that two setups are compared estimate with estimate."""
+    if not (found := measurements_of(scenario)):
+        return scenario
+    blanks = {"tokens_per_second_per_user": None, "speedup": None, "failure": ""}
+    lengths = [each.model_copy(update=blanks) for each in found if each.has_length]
+    return scenario.changed(dict.fromkeys(ENTRIES) | {RUNS: lengths})
+
+
+def replacing(scenario: Scenario, old: Measurement, new: Sequence[Measurement] = ()) -> Changes:
+    """The changes that take one measurement out, wherever it stands, and leave all the others."""
+    holders = [path for path in ENTRIES if any(each.key == old.key for each in entered(scenario, path))]
+    kept = [each for each in filed(scenario, holders) if each.key != old.key]
+    return dict.fromkeys(holders) | {RUNS: merged([*kept, *new]) or None}
+
+
+def entering(scenario: Scenario, measurement: Measurement) -> dict[str, object]:
+    """The changes that free the flat inputs for one measurement. A trial's stays listed, for it holds more."""
+    held = [path for path in ENTRIES if entered(scenario, path)]
+    kept = [each for each in filed(scenario, held) if each.key != measurement.key or each.source == "trial"]
+    return dict.fromkeys(held) | {RUNS: tuple(kept) or None, "serving.speeds_include_prefill": measurement.is_tpot}
+
+
+def filed(scenario: Scenario, entries: Collection[str]) -> tuple[Measurement, ...]:
+    """The list, with what these flat inputs hold."""
+    held = (each for path in ENTRIES if path in entries for each in entered(scenario, path))
+    return merged([*(scenario.measured.runs or ()), *held])
+
+
+def merged(measurements: Iterable[Measurement]) -> tuple[Measurement, ...]:
+    """A later entry of the same run replaces the results that it gives, and keeps the others."""
+    by_key: dict[object, Measurement] = {}
+    for new in measurements:
+        if (old := by_key.pop(new.key, None)) is None or old.failure or new.failure:
+            by_key[new.key] = new
+            continue
+        given = {name: value for name, value in vars(new).items() if value is not None and name not in _OF_A_SPEED}
+        if new.has_speed and (new.speedup or new.tokens_per_second_per_user != old.tokens_per_second_per_user):
+            given |= {name: getattr(new, name) for name in _OF_A_SPEED}
+        else:
+            given["source"] = old.source if old.has_speed else new.source
+        if new.has_length:
+            given |= {"accepted_length": new.accepted_length, "kept_share": new.kept_share}
+        by_key[new.key] = old.model_copy(update=given)
+    return tuple(by_key.values())
+
+
+def entered(scenario: Scenario, path: str) -> Sequence[Measurement]:
+    """What one flat input holds, on the setup that the scenario had when it was entered."""
+    value = scenario.value(path)
+    if value in (None, ""):
+        return ()
+    if path == LOG:
+        return logged(scenario).clear
+    then = _inputs_then(scenario, path)
+    if path in (PLAIN, PREFILL):
+        results, drafter = {}, BASELINE
+    else:
+        drafter = then(DRAFTER)
+        results = {"draft_tokens": then(DRAFT_TOKENS) or _logged_draft_tokens(scenario, drafter)}
+    if path in (PLAIN, SPECULATIVE):
+        results |= {"tokens_per_second_per_user": value, "is_tpot": scenario.serving.speeds_include_prefill}
+    else:
+        results[path.removeprefix("serving.")] = value
+    is_without_drafter = drafter == BASELINE and path not in (PLAIN, PREFILL)
+    return () if is_without_drafter else [_measurement(then, drafter, path, source="typed", **results)]
+
+
+class Logged(NamedTuple):
+    clear: Sequence[Measurement] = ()
+    doubtful: Sequence[Measurement] = ()
+    """The likeliest reading of the runs that the text leaves unclear. It counts only once the user confirms it."""
+    doubt: Literal["", "with_or_without", "several"] = ""
+
+
+def logged(scenario: Scenario) -> Logged:
+    """The engine's output as measurements. What it does not say of a run is as the scenario had it."""
+    runs = read_runs(scenario.serving.log) if scenario.serving.log else ()
+    if len(runs) > MAX_MEASUREMENTS // 2:
+        raise InputError(f"This has {len(runs):,} runs, and the limit is {MAX_MEASUREMENTS // 2}. Paste fewer.", LOG)
+    then, doubtful = _inputs_then(scenario, LOG), []
+    silent = [run for run in runs if run.drafting is None]
+    is_unsaid = _may_have_drafted(runs, silent)
+    if is_unsaid:
+        runs = tuple(run for run in runs if run.drafting is not None)
+        doubtful = [_of_run(run, then, drafting=run is silent[-1]) for run in silent[:1] + silent[1:][-1:]]
+    repeats: dict[object, list[Measurement]] = {}
+    for each in (_of_run(run, then, drafting=bool(run.drafting)) for run in runs):
+        repeats.setdefault(each.key, []).append(each)
+    clear = [_mean(group) for group in repeats.values() if _are_repeats(group)]
+    doubtful += [each for group in repeats.values() if not _are_repeats(group) for each in merged(group)]
+    return Logged(clear, doubtful, "with_or_without" if is_unsaid else "several" if doubtful else "")
+
+
+def model_of(scenario: Scenario) -> str:
+    return _model(lambda path: typed_text(scenario.value(path)))
+
+
+def digest(text: str) -> str:
+    return text and f"{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def _model(inputs: Callable[[str], str]) -> str:
+    """A model that was only given another name is the same model."""
+    name, shape_of, config = map(inputs, MODEL)
+    return f"{shape_of or name} {digest(config)}"
+
+
+def _setup_paths(drafter: str) -> tuple[str, ...]:
+    return _OF_ANY_RUN if drafter == BASELINE else (*_OF_ANY_RUN, *DRAFTING, *TRAFFIC, *OF_DRAFTER.get(drafter, ()))
+
+
+def _inputs_then(scenario: Scenario, entry: str) -> Callable[[str], str]:
+    record = (scenario.measured.setups or {}).get(entry, {})
+    return lambda path: record[path] if path in record else typed_text(scenario.value(path))
+
+
+def _measurement(inputs: Callable[[str], str], drafter: str, field: str = RUNS, **stated: Any) -> Measurement:
+    specs = inputs_of(ServingInputs)
+    users, replicas, prompt, answer = (specs[path.removeprefix("serving.")].read(inputs(path)) for path in LOAD)
+    texts = {path: digest(inputs(path)) if path == CHECKPOINT[-1] else inputs(path) for path in _setup_paths(drafter)}
+    values = {
+        "drafter": drafter,
+        "draft_tokens": None if drafter == BASELINE else inputs(DRAFT_TOKENS) or None,
+        "users": -(-int(str(users)) // int(str(replicas))),
+        "prompt_tokens": prompt,
+        "answer_tokens": answer,
+        "model": _model(inputs),
+        "setup": {path: text for path, text in texts.items() if text},
+    }
+    try:
+        return Measurement(**values | {name: value for name, value in stated.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0]).replace("_", " ")
+        raise InputError(f"This gives {quoted(first['input'])} for the {name}, which cannot be right.", field) from None
+
+
+def _of_run(run: Run, inputs: Callable[[str], str], *, drafting: bool) -> Measurement:
+    """A blank engine stays blank, so that the run counts before the user has named theirs."""
+    named = next((id for id in (run.drafter, run.method) if id in inputs_of(ServingInputs)["drafter"].options), "")
+    drafter = BASELINE if not drafting else named or inputs(DRAFTER)
+    drafter = "auto" if drafting and drafter == BASELINE else drafter
+    results: dict[str, object] = {"prompt_tokens_per_second": run.prompt_tokens_per_second}
+    if drafting:
+        typed = int(inputs(DRAFT_TOKENS)) if inputs(DRAFT_TOKENS).isdecimal() and run.may_cut_drafts else 0
+        results = {"draft_tokens": max(run.draft_tokens or 0, typed) or None}
+        if drafter == "ngram":
+            results |= {"accepted_length": run.length_over_all_steps, "drafted_per_step": run.drafted_per_step}
+        elif run.accepted_length is not None:
+            results["accepted_length"] = run.accepted_length
+        elif results["draft_tokens"] or inputs(DRAFT_TOKENS):
+            results["kept_share"] = run.kept_share
+    return _measurement(
+        lambda path: run.engine if path == ENGINE and inputs(path) else inputs(path),
+        drafter,
+        LOG,
+        source="log",
+        users=run.users,
+        prompt_tokens=run.prompt_tokens,
+        answer_tokens=run.answer_tokens or None,
+        tokens_per_second_per_user=run.tokens_per_second,
+        is_tpot=run.includes_prefill,
+        **results,
+    )
+
+
+def _logged_draft_tokens(scenario: Scenario, drafter: str) -> int | None:
+    """Speeds that are typed beside a log without speeds are those of that log's run."""
+    with suppress(InputError):
+        own = [each for each in logged(scenario).clear if each.drafter == drafter]
+        if len(own) == 1 and not own[0].has_speed:
+            return own[0].draft_tokens
+    return None
+
+
+def _may_have_drafted(runs: Sequence[Run], silent: Sequence[Run]) -> bool:
+    """A benchmark without an acceptance is the baseline, unless the text suggests that its tool just prints none."""
+    if not silent or any(run.drafting and run.tokens_per_second for run in runs):
+        return False
+    by_load: dict[object, list[float | None]] = {}
+    for run in silent:
+        by_load.setdefault((run.users, run.prompt_tokens), []).append(run.tokens_per_second)
+    return any(run.drafting for run in runs) or not all(_agree(speeds, _SAME_SPEED) for speeds in by_load.values())
+
+
+def _agree(figures: Iterable[float | None], factor: float) -> bool:
+    known = list(filter(None, figures))
+    return not known or max(known) <= factor * min(known)
+
+
+def _are_repeats(group: Sequence[Measurement]) -> bool:
+    speeds, lengths = [each.tokens_per_second_per_user for each in group], [each.accepted_length for each in group]
+    return _agree(speeds, _SAME_SPEED) and _agree(lengths, _SAME_LENGTH)
+
+
+def _mean(repeats: Sequence[Measurement]) -> Measurement:
+    names = ("tokens_per_second_per_user", "prompt_tokens_per_second", "accepted_length")
+    figures = {name: [getattr(each, name) for each in repeats if getattr(each, name)] for name in names}
+    return merged(repeats)[0].model_copy(update={name: fmean(found) for name, found in figures.items() if found})

@@ -1,0 +1,310 @@
+"""A scenario's target and drafter in their engine, timed at any load and k."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Self
+
+from dspark_calc.catalog.judgements import judged
+from dspark_calc.core.results import Notice, Range
+from dspark_calc.drafter import Drafter
+from dspark_calc.engines import Engine
+from dspark_calc.forward import Weights, network_of, weights_of
+from dspark_calc.forward.weights import CONTAINERS
+from dspark_calc.scenario import Scenario
+from dspark_calc.scenario.measurements import CHECKPOINT, ENTRIES, RECIPE, TRAFFIC, Measurement
+from dspark_calc.scenario.serving import ServingInputs
+from dspark_calc.serving.acceptance import Acceptance, estimated_acceptance
+from dspark_calc.serving.calibration import SAME_LOAD, Case, Kriging, Load, carried, dot, speedup_covariance
+from dspark_calc.serving.deployment import UNCORRECTED, Correction, Deployment, Timing, deployment_of
+from dspark_calc.serving.drafters import estimate_of, served_drafter
+from dspark_calc.serving.engine import engine_of, stored_format_of
+from dspark_calc.serving.memory import Memory, memory_of
+from dspark_calc.serving.ranges import measured_range, predicted_range, whole_answer_range
+from dspark_calc.serving.rounds import Round, Speculation
+from dspark_calc.target import Target, target_of
+
+Basis = Literal["measured", "calibrated", "estimated"]
+_FEW_USERS = 4
+_UNMEASURED = {path.removeprefix("serving."): None for path in ENTRIES} | {"log": ""}
+
+
+class Scales(NamedTuple):
+    """Factors on modelled seconds."""
+
+    decode: float = 1
+    other_prompts: float = 1
+
+
+AS_MODELLED = Scales()
+
+
+class Timed(NamedTuple):
+    """A drafter's measured speed, beside the model's."""
+
+    measurement: Measurement
+    case: Case
+    length: float
+    """The accepted length on which the modelled speed rests."""
+    scales: Scales
+
+
+class Outcome(NamedTuple):
+    """The drafter at one load and k."""
+
+    round: Round
+    timing: Timing
+    speedup: Range
+    answer_speedup: Range
+    basis: Basis
+
+
+@dataclass(frozen=True)
+class Service:
+    scenario: Scenario
+    target: Target
+    weights: Weights
+    engine: Engine
+    drafter: Drafter
+    acceptance: Acceptance
+    correction: Correction = UNCORRECTED
+    baselines: tuple[tuple[Load, float], ...] = ()
+    """Each load with a measured baseline, by users, and its step over that which `correction` gives there."""
+    timed: tuple[Timed, ...] = ()
+    """Of any drafter, on this hardware."""
+    lookup_verified: float | None = None
+    notices: tuple[Notice, ...] = ()
+    is_explained: bool = False
+
+    @cached_property
+    def inputs(self) -> ServingInputs:
+        """Those of one replica."""
+        inputs = self.scenario.serving
+        own = {"users": inputs.users_per_replica, "draft_tokens": self.draft_tokens or None}
+        return inputs.model_copy(update=_UNMEASURED | own)
+
+    @property
+    def draft_tokens(self) -> int:
+        return self.acceptance.draft_tokens
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        """Without the drafter, which can push more of the target into host memory."""
+        return self._deployment(None)
+
+    @cached_property
+    def speculation(self) -> Speculation | None:
+        if not self.draft_tokens:
+            return None
+        adaptive = self.inputs.adaptive_verification and self.drafter.method_id in self.engine.adaptive_methods
+        deployment = self._deployment(self.drafter)
+        return Speculation(deployment, self.drafter, self.acceptance, adaptive, lookup_verified=self.lookup_verified)
+
+    def _deployment(self, drafter: Drafter | None) -> Deployment:
+        found = deployment_of(self.inputs, self.target, self.weights, self.engine, drafter, self.correction)
+        return found.once(found.explained, "explained") if self.is_explained else found
+
+    def at(self, draft_tokens: int) -> Self:
+        is_same = draft_tokens == self.draft_tokens
+        return self if is_same else replace(self, acceptance=self.acceptance.at(draft_tokens))
+
+    def memory(self, draft_tokens: int | None = None) -> Memory:
+        """Without a drafter at a k of 0."""
+        drafted = self.draft_tokens if draft_tokens is None else draft_tokens
+        if drafted and self.speculation:
+            return memory_of(self.speculation.deployment, self.target, self.weights, self.drafter, drafted)
+        deployment, model = self.deployment, (self.target, self.weights)
+        return deployment.once(lambda: memory_of(deployment, *model, None), "memory", *model)
+
+    @cached_property
+    def hardware(self) -> tuple[object, ...]:
+        """All that two runs must share for the speed of one to bear on the other."""
+        cluster = self.deployment.cluster
+        devices = tuple((each.id, each.memory_bandwidth_gb_s, each.bf16_tflops) for each in cluster.devices)
+        weights = self.weights.format, round(self.weights.bits, 1), self.inputs.host_layers or 0
+        return devices, cluster.split, cluster.links, self.engine.id, weights
+
+    def load(self, users: int | None = None) -> Load:
+        inputs = self.inputs
+        conditions = inputs.kv_bits, inputs.cached_prompt_share, inputs.host_bandwidth_gb_s
+        return Load(users or inputs.users, inputs.prompt_tokens, inputs.answer_tokens, conditions)
+
+    @cached_property
+    def case(self) -> Case:
+        scenario, drafter = self.scenario, self.drafter
+        chosen = drafter.kind if drafter.kind in ("planned", "bundled") else scenario.serving.drafter
+        parts = CHECKPOINT if chosen == "ledger" else ()
+        parts += RECIPE if chosen == "planned" or (parts and scenario.ledger.source == "planned") else ()
+        # The target that a recipe was built for is a record, and no part of the recipe.
+        recipe = [scenario.value(path) for path in parts if path != "drafter.built_for"]
+        return Case(
+            drafter=(chosen, recipe),
+            method_id=drafter.method_id,
+            is_lookup=not drafter.method.has_weights,
+            settings=(self.inputs.drafter_bits, self.inputs.adaptive_verification),
+            traffic=tuple(map(scenario.value, TRAFFIC)),
+            draft_tokens=self.draft_tokens,
+            load=self.load(),
+            length_doubt=self.acceptance.doubt_at(self.draft_tokens),
+        )
+
+    def plain_timing(self, users: int, slower: Scales = AS_MODELLED) -> Timing:
+        deployment, scale = self.deployment, self._baseline_scale(users)
+        if scale == 1 and slower == AS_MODELLED:
+            return deployment.plain_timing(users)
+        step = deployment.step(users).total
+        return deployment.timing(users, scale * slower.decode * step, 0, scale * slower.other_prompts)
+
+    def timing(self, users: int, draft_tokens: int | None = None, slower: Scales = AS_MODELLED) -> Timing:
+        drafted = self.draft_tokens if draft_tokens is None else draft_tokens
+        if not (drafted and self.speculation):
+            return self.plain_timing(users, slower)
+        round, prompts = self._round(self.speculation, users, drafted)
+        slowed = round._replace(seconds=slower.decode * round.seconds)
+        return self.speculation.timing(users, slowed, slower.other_prompts * prompts)
+
+    def outcome(self, users: int, draft_tokens: int) -> Outcome:
+        assert self.speculation
+        round, prompts = self._round(self.speculation, users, draft_tokens)
+        plain, timing = self.plain_timing(users), self.speculation.timing(users, round, prompts)
+        middle = timing.tokens_per_second_per_user / plain.tokens_per_second_per_user
+        speedup = predicted_range(middle, self.acceptance.range_at(round.verified_tokens), self.deployment.cluster)
+        if not self.timed:
+            basis: Basis = "calibrated" if self._is_calibrated else "estimated"
+            return Outcome(round, timing, speedup, whole_answer_range(plain, timing, speedup), basis)
+        case = self._case_at(users, draft_tokens)
+        own = self._measured_as(case)
+        paired = own and own.measurement.speedup
+        repeat = measured_range(1).high if not paired else math.sqrt(paired[2] / paired[0])
+        doubts = self._kriging.weights(case)[1], math.log(repeat), self._pairing_doubt(users)
+        spread = math.exp(math.hypot(*doubts))
+        low, high = middle / spread, middle * spread
+        speedup = Range(low, middle, high) if own else Range(max(low, speedup.low), middle, min(high, speedup.high))
+        answer = whole_answer_range(plain, timing, speedup)
+        if own and paired and own.case.load == case.load:
+            answer = Range(*paired)
+        return Outcome(round, timing, speedup, answer, "measured" if own else "calibrated")
+
+    def fills_to_floor(self, draft_tokens: int) -> bool:
+        """The operating point is the user's load, unless the goal is cost or that load misses the speed floor."""
+        floor = self.inputs.min_tokens_per_second
+        if not floor or self.scenario.decide.goal == "cost":
+            return bool(floor)
+        return self.timing(self.inputs.users, draft_tokens).tpot_seconds * floor > 1
+
+    @property
+    def plain_basis(self) -> Basis:
+        if self._has_baseline_at(self.load()):
+            return "measured"
+        return "estimated" if self.correction == UNCORRECTED else "calibrated"
+
+    def baseline_doubt(self, users: int) -> float:
+        """As the logarithm of a ratio."""
+        kept = max((carried(load, self.load(users)) for load, _ in self.baselines), default=0)
+        return judged("measurements.baseline_doubt") * math.sqrt(1 - kept**2)
+
+    @property
+    def _is_calibrated(self) -> bool:
+        return self.correction != UNCORRECTED or self.acceptance.is_measured or self.acceptance.narrowing < 1
+
+    def _has_baseline_at(self, load: Load) -> bool:
+        return any(load.distance(each) <= SAME_LOAD for each, _ in self.baselines)
+
+    def _pairing_doubt(self, users: int) -> float:
+        """A speed gives a speedup only as surely as the baseline is known where it was measured."""
+        nearest = min(self.timed, key=lambda each: each.case.load.distance(self.load(users)))
+        return 0 if self._is_paired(nearest) else self.baseline_doubt(nearest.case.load.users)
+
+    def _is_paired(self, timed: Timed) -> bool:
+        return bool(timed.measurement.speedup) or self._has_baseline_at(timed.case.load)
+
+    def _measured_as(self, case: Case) -> Timed | None:
+        own = [
+            each
+            for each in self.timed
+            if each.case.is_of(case)
+            and (each.case.draft_tokens, each.case.settings) == (case.draft_tokens, case.settings)
+            and each.case.load.distance(case.load) <= SAME_LOAD
+            and self._is_paired(each)
+        ]
+        return min(own, key=lambda each: each.case.load.distance(case.load), default=None)
+
+    def _baseline_scale(self, users: int) -> float:
+        """Between two measured loads, in proportion to the logarithm of the users."""
+        if len(self.baselines) < 2:
+            return 1
+        after = bisect_left(self.baselines, users, 1, len(self.baselines) - 1, key=lambda each: each[0].users)
+        (fewer, low), (more, high) = self.baselines[after - 1 : after + 1]
+        share = min(max(math.log(users / fewer.users) / math.log(more.users / fewer.users), 0), 1)
+        return float(low * (high / low) ** share)
+
+    def _round(self, speculation: Speculation, users: int, draft_tokens: int) -> tuple[Round, float]:
+        """With the factor on other users' prefill."""
+        round = speculation.round(users, draft_tokens)
+        decode = prompts = self._baseline_scale(users)
+        if self.timed:
+            weights, _ = self._kriging.weights(self._case_at(users, draft_tokens))
+            decode, prompts = (decode * math.exp(dot(weights, errors)) for errors in self._errors)
+        return round._replace(seconds=decode * round.seconds), prompts
+
+    def _case_at(self, users: int, draft_tokens: int) -> Case:
+        doubt = self._length_doubts.get(draft_tokens)
+        if doubt is None:
+            doubt = self._length_doubts[draft_tokens] = self.acceptance.doubt_at(draft_tokens)
+        return self.case._replace(draft_tokens=draft_tokens, load=self.load(users), length_doubt=doubt)
+
+    @cached_property
+    def _length_doubts(self) -> dict[int, float]:
+        return {}
+
+    @cached_property
+    def _own_timed(self) -> list[Timed]:
+        """This drafter's, restated for the length that it has now, so that each still gives its measured speed."""
+
+        def restated(timed: Timed) -> Timed:
+            drafted = timed.case.draft_tokens
+            decode = timed.scales.decode * self.acceptance.length_at(drafted) / timed.length
+            case = timed.case._replace(length_doubt=self.acceptance.doubt_at(drafted))
+            return timed._replace(case=case, scales=timed.scales._replace(decode=decode))
+
+        return [restated(each) if each.case.is_of(self.case) else each for each in self.timed]
+
+    @cached_property
+    def _kriging(self) -> Kriging:
+        return Kriging([each.case for each in self._own_timed], speedup_covariance)
+
+    @cached_property
+    def _errors(self) -> list[list[float]]:
+        columns = zip(*(each.scales for each in self._own_timed), strict=True)
+        return [self._kriging.whitened(list(map(math.log, scales))) for scales in columns]
+
+
+def estimated_service(scenario: Scenario) -> Service:
+    """By the model alone. A blank k is the drafter's usual one."""
+    inputs, target = scenario.serving, target_of(scenario.target)
+    engine = engine_of(scenario, target)
+    weights = weights_of(target, inputs.target_bits, _weight_format(inputs, target, engine.own_format))
+    drafter = served_drafter(scenario, target, network_of(target, weights))
+    if drafter.kind == "none":
+        return Service(scenario, target, weights, engine, drafter, Acceptance())
+    usual = drafter.usual_draft_tokens
+    acceptance = estimated_acceptance(estimate_of(scenario, target, drafter), usual, inputs.draft_tokens or usual)
+    return Service(scenario, target, weights, engine, drafter, acceptance)
+
+
+def is_at_desk(scenario: Scenario) -> bool:
+    """A desktop engine for a few users and no stated volume: someone's own machine, and no fleet."""
+    return engine_of(scenario, target_of(scenario.target)).kernels != "server" and has_few_users(scenario.serving)
+
+
+def has_few_users(inputs: ServingInputs) -> bool:
+    return inputs.users <= _FEW_USERS and not inputs.requests_per_day
+
+
+def _weight_format(inputs: ServingInputs, target: Target, engines_own: str | None) -> str | None:
+    """An engine with a format of its own holds weights of any typed or stored width in it."""
+    if inputs.weight_format:
+        return inputs.weight_format
+    stored = stored_format_of(target)
+    return stored if stored in CONTAINERS else engines_own if inputs.target_bits or stored != "bf16" else None
