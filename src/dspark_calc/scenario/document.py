@@ -18,6 +18,8 @@ def to_document(scenario: Scenario) -> dict[str, Any]:
         section: {name: value for name, value in vars(inputs).items() if value is not None}
         for section, inputs in vars(scenario).items()
     }
+    if runs := scenario.measured.runs:
+        sections["measured"]["runs"] = [each.model_dump(mode="json", exclude_defaults=True) for each in runs]
     return {"version": FORMAT_VERSION, **sections}
 
 
