@@ -51,7 +51,7 @@ class Local:
 class Draft:
     method: str
     label: str
-    """The method's."""
+    """The method's, inside a sentence."""
     tokens: int
     checkpoint: Checkpoint | None = None
     """None where the target's checkpoint holds it, or it has no weights."""

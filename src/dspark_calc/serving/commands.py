@@ -215,7 +215,7 @@ def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
         layout = stored
     return Draft(
         method=method.id,
-        label=method.label,
+        label=f"a {method.label.lower()}" if method.is_whole_model else method.label,
         tokens=drafter.usual_draft_tokens,
         checkpoint=None if drafter.kind in ("bundled", "mtp", "ngram") else _drafter_checkpoint(drafter, local),
         reads_hidden_states=method.reads_hidden_states,
