@@ -5,16 +5,15 @@ import json
 import pytest
 
 from dspark_calc.accuracy.training import (
-    capped_checks,
     drafter_checks,
     left_out_errors,
     measured_runs,
-    memory_figure_checks,
     out_of_memory_runs,
     run_checks,
+    score_of,
     traces,
-    worst_error,
 )
+from dspark_calc.scenario.training import CONTEXT_GIB
 from dspark_calc.training import efficiency
 from dspark_calc.training.trainers import TRAINERS
 from tools import fit_training
@@ -58,7 +57,7 @@ def test_muon_flops_match(trace):
 def test_eager_kernel_traffic_is_within_seven_percent(trace):
     job, trainer = trace.plan.job, TRAINERS[trace.plan.trainer]
     shapes = trainer.mean_shapes(job)
-    eager_share = efficiency.FITTED.compiled_traffic_share if trainer.compiles(job) else 1
+    eager_share = efficiency.FITTED.compiled_traffic_share if trainer.compiles else 1
     traffic = (trainer.loss_bytes(job, shapes) + trainer.backbone_bytes(job, shapes)).value / eager_share
     assert traffic == pytest.approx(trace.row["other_kernel_bytes"], rel=0.07)
 
@@ -73,46 +72,43 @@ def test_the_catalog_holds_every_reference_trace_with_default_settings(shared, t
 
 
 @pytest.mark.parametrize(
-    ("figure", "limit"), [("peak_tensor_bytes", 0.10), ("step_seconds", 0.15), ("cache_bytes", 0.005)]
+    ("figure", "limit"),
+    [("peak_tensor_bytes", 0.10), ("step_seconds", 0.15), ("cache_bytes", 0.005), ("capture_memory_bytes", 0.02)],
 )
 def test_measured_runs(figure, limit):
-    assert worst_error(run_checks(figure)) < limit
+    assert score_of(run_checks(figure, short_of_memory=False)).worst_error < limit
 
 
 def test_a_run_short_of_memory_holds_the_same_tensors_and_stays_within_the_wide_range():
-    assert worst_error(capped_checks("peak_tensor_bytes")) < 0.01
-    assert (
-        1
-        < max(check.measured / check.predicted for check in capped_checks("step_seconds"))
-        < efficiency.UNMEASURED_STEP.high
-    )
+    assert score_of(run_checks("peak_tensor_bytes", short_of_memory=True)).worst_error < 0.01
+    for check in run_checks("step_seconds", short_of_memory=True):
+        assert 1 < 1 / (1 + check.prediction.error) < efficiency.UNMEASURED_STEP.high
 
 
 def test_published_drafters_are_counted_exactly():
-    assert worst_error(drafter_checks()) == 0
+    assert score_of(drafter_checks()).worst_error == 0
 
 
 def test_runs_that_ran_out_of_memory_do_not_fit():
-    assert [plan.fits for _, plan in out_of_memory_runs()] == [False] * 3
+    assert [run.estimate().fits for run in out_of_memory_runs()] == [False] * 4
+    assert not out_of_memory_runs()[-1].estimate().stage("capture").fits
 
 
 def test_the_range_of_a_step_is_the_worst_measured_error_rounded_up():
-    worst = max(abs(check.measured / check.predicted - 1) for check in run_checks("step_seconds"))
+    worst = max(abs(1 / (1 + each.prediction.error) - 1) for each in run_checks("step_seconds", short_of_memory=False))
     for width in (1 - efficiency.MEASURED_STEP.low, efficiency.MEASURED_STEP.high - 1):
         assert worst <= width < worst + 0.05
 
 
 def test_the_range_of_capture_covers_every_measured_rate():
     for check in run_checks("capture_tokens_per_second"):
-        assert efficiency.CAPTURE.low < check.predicted / check.measured < efficiency.CAPTURE.high
+        assert efficiency.CAPTURE.low < 1 + check.prediction.error < efficiency.CAPTURE.high
 
 
 def test_only_measured_trainers_and_devices_get_the_narrow_range():
-    timed = [run["changes"] for run in measured_runs() if "step_seconds" in run["measured"]]
-    assert {id for id in TRAINERS if TRAINERS[id].has_measured_steps} == {
-        changes.get("training.trainer", "deepspec") for changes in timed
-    }
-    assert set(efficiency.MEASURED_DEVICES) == {changes.get("training.device", "h100_sxm") for changes in timed}
+    timed = [run.job.inputs for run in measured_runs() if "step_seconds" in run.measured]
+    assert {id for id in TRAINERS if TRAINERS[id].has_measured_steps} == {inputs.trainer for inputs in timed}
+    assert set(efficiency.MEASURED_DEVICES) == {inputs.device for inputs in timed}
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
@@ -125,7 +121,10 @@ def test_the_shipped_traffic_is_the_result_of_its_refit(trainer):
 @pytest.mark.slow
 def test_the_shipped_constants_and_their_score_are_the_result_of_the_refit():
     shipped = efficiency.FITTED._asdict()
-    assert fit_training.fit_step(shipped).result | fit_training.fit_capture(shipped).refitted == shipped
+    assert (
+        fit_training.fit_step(shipped).result | fit_training.fit_capture(shipped).refitted | fit_training.fit_memory()
+        == shipped
+    )
     assert fit_training.left_out_errors() == pytest.approx(left_out_errors(), abs=0.011)
 
 
@@ -140,5 +139,17 @@ def test_the_wide_range_covers_each_trainer_left_out_of_the_fit():
     assert [low < 1 / (1 + error) < high for error in left_out_errors().values()] == [True] * 3
 
 
-def test_the_memory_figure_is_scored_apart_from_the_tensors():
-    assert worst_error(run_checks("peak_tensor_bytes")) < 0.03 < worst_error(memory_figure_checks()) < 0.3
+def test_a_plan_that_is_not_tight_would_have_held_every_measured_run():
+    for run in measured_runs():
+        if taken := run.measured.get("peak_memory_bytes"):
+            machine, predicted = run.job.machine, run.predicted("peak_memory_bytes")
+            assert taken <= predicted * machine.capacity_bytes / machine.roomy_bytes, run.name
+            assert predicted < 1.12 * taken, run.name
+        assert run.measured.get("cuda_context_bytes", 0) <= CONTEXT_GIB * 2**30
+
+
+def test_the_whole_plan_that_finished_is_called_tight_and_its_files_are_counted():
+    [run] = [run for run in measured_runs() if "checkpoint_bytes" in run.measured]
+    assert (run.estimate().fits, run.estimate().tight) == (True, True)
+    for figure in ("cache_bytes", "checkpoint_bytes"):
+        assert run.predicted(figure) == pytest.approx(run.measured[figure], rel=0.01)

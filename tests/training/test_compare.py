@@ -1,7 +1,7 @@
 import pytest
 from training_plans import REAL_TRAINERS, plan, scenario
 
-from dspark_calc.catalog.hardware import DEVICES
+from dspark_calc.catalog.hardware import ACCELERATORS
 from dspark_calc.training import compare_training, plan_training
 
 
@@ -12,7 +12,7 @@ def comparison():
 
 def test_it_covers_every_device_with_every_real_trainer(comparison):
     pairs = {(one.plan.job.inputs.device, one.plan.trainer) for one in comparison.alternatives}
-    assert pairs == {(device, trainer) for device in DEVICES for trainer in REAL_TRAINERS}
+    assert pairs == {(device, trainer) for device in ACCELERATORS for trainer in REAL_TRAINERS}
     assert [one.plan.total_cost for one in comparison.alternatives if not one.changes] == [
         plan_training(scenario()).total_cost
     ]
@@ -94,3 +94,13 @@ def test_an_impossible_deadline_recommends_nothing():
     comparison = compare_training(scenario(deadline_days=0.01))
     assert comparison.recommended is None
     assert comparison.best
+
+
+@pytest.mark.slow
+def test_pcie_cards_stay_within_one_machine_with_those_that_run_the_target():
+    start = scenario("Qwen/Qwen3.6-35B-A3B", trainer="specforge", capture="online", deadline_days=3)
+    rows = compare_training(start).alternatives
+    cards = [one.plan for one in rows if one.plan.job.inputs.device.startswith("rtx_") and one.plan.runs]
+    assert any(plan.capture_gpus for plan in cards)
+    assert max(plan.gpus for plan in cards) == 8
+    assert not any(one.plan.tight for one in rows if one.eligible)

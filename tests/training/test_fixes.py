@@ -37,6 +37,7 @@ def test_every_offered_fix_runs_when_applied_and_has_the_effect_that_it_states(f
     for fix in find_fixes(start):
         applied = plan_training(start.changed(fix.changes))
         assert (applied.runs, applied.fits, applied.disk_fits, applied.supported) == (True,) * 4
+        assert not applied.tight
         assert applied.job.inputs.ownership == "rented" or applied.gpus <= start.training.count
         assert applied.job.data.samples <= start.data.samples
         assert applied.accepted_length == fix.plan.accepted_length
@@ -49,10 +50,14 @@ def test_a_plan_that_fits_needs_no_fix():
 
 def test_short_of_memory_it_offers_the_most_anchors_another_trainer_and_another_card():
     fixes = by_levers(device="rtx_5090", count=1)
-    assert {("anchors",), ("layers",), ("trainer",), ("device",)} <= set(fixes)
+    assert {("anchors",), ("trainer",), ("device",)} <= set(fixes)
     most = fixes["anchors",].changes["training.anchors"]
-    assert not plan(device="rtx_5090", count=1, anchors=most + 1).fits
-    assert fixes["layers",].plan.accepted_length < fixes["anchors",].plan.accepted_length
+    assert plan(device="rtx_5090", count=1, anchors=most + 1).tight
+
+
+def test_a_tight_plan_is_offered_room():
+    fixes = find_fixes(scenario(memory_gib=44))
+    assert fixes and not any(fix.plan.tight for fix in fixes)
 
 
 def test_a_smaller_micro_batch_comes_first_as_it_costs_no_accepted_length():
@@ -69,12 +74,13 @@ def test_short_of_disk_it_offers_fewer_captured_layers_fewer_samples_and_online_
 def test_four_4090s_and_8_tb_can_train_the_whole_recipe_for_qwen3_8b():
     best = find_fixes(scenario("Qwen/Qwen3-8B", device="rtx_4090", count=4, disk_tb=8))[0]
     assert (best.plan.trainer, best.plan.job.online, best.plan.gpus) == ("specforge", True, 4)
-    assert best.plan.trained_positions == plan("Qwen/Qwen3-8B").trained_positions
+    assert best.plan.accepted_length > 0.99 * plan("Qwen/Qwen3-8B").accepted_length
 
 
 def test_one_4090_and_2_tb_get_a_real_drafter_for_qwen3_8b_and_not_a_few_thousand_samples():
     hardware = {"device": "rtx_4090", "count": 1, "disk_tb": 2}
-    by_hand = plan("Qwen/Qwen3-8B", trainer="speculators", layers=3, draft_vocab=32_000, samples=40_000, **hardware)
+    recipe = {"trainer": "speculators", "layers": 3, "draft_vocab": 32_000, "samples": 40_000, "epochs": 3}
+    by_hand = plan("Qwen/Qwen3-8B", **recipe, **hardware)
     best = find_fixes(scenario("Qwen/Qwen3-8B", **hardware))[0].plan
     assert by_hand.runs
     assert (best.gpus, best.job.inputs.device) == (1, "rtx_4090")
@@ -105,5 +111,5 @@ def test_a_target_too_large_for_the_gpus_gets_more_of_them():
 
 
 def test_another_card_is_rented_at_its_own_figures():
-    fix = by_levers(device="rtx_5090", ownership="owned", tflops=419, memory_gib=30)["device",]
-    assert {"training.ownership": "rented", "training.tflops": None}.items() <= fix.changes.items()
+    inputs = by_levers(device="rtx_5090", ownership="owned", tflops=419, memory_gib=30)["device",].plan.job.inputs
+    assert (inputs.ownership, inputs.tflops, inputs.memory_gib) == ("rented", None, None)

@@ -3,11 +3,17 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from training_plans import levels, plan, scenario
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.training.logs import read_log, step_seconds_from_log
+from dspark_calc.training.logs import read_log
+from dspark_calc.training.pilot import pilot_for
 
 LINE = "epoch=1 step=120/26160 loss=1.2345 | elapsed=12.3min | remaining=2669.1min"
+
+
+def step_seconds_from_log(text):
+    return read_log(text).step_seconds
 
 
 def log(steps, pace, *, start=0, compiling=0, total=26160):
@@ -113,7 +119,7 @@ OTHER_LOGS = {
         2.5,
     ),
     "speculators": (
-        "profile/step_ms=365.120, global_step=12\nprofile/step_ms=365.120, global_step=13\nval/eal_epoch=1.75,",
+        "profile/step_ms=365.120, global_step=12\nprofile/step_ms=365.120, global_step=13\nval/accept_len_epoch=2.75,",
         0.36512,
         2.75,
     ),
@@ -131,3 +137,91 @@ def test_each_trainers_output_gives_its_step_and_a_pilots_length(trainer):
         pytest.approx(seconds),
         pytest.approx(length),
     )
+
+
+def specforge_lines(steps, seconds=0.46, batch=512):
+    return "".join(
+        f"step {step}: {{'loss': 1.2345678901234567, 'accuracy': 0.4123456789012345, 'tau_probabilistic': {step / 20}, "
+        f"'perf/optimizer_step_time_s': {seconds}, 'perf/global_samples_per_second': {batch / seconds}}}\n"
+        for step in steps
+    )
+
+
+WHOLE_LOGS = {
+    "deepspec": log(range(10, 200, 10), 6, compiling=200),
+    "specforge": specforge_lines(range(30, 90, 10)),
+    "speculators": "".join(
+        f"[10:20:{step:02}] INFO     train/loss=1.234, train/full_acc=0.540, train/accept_len={2 + step / 50}, "
+        f"profile/step_ms={365.12 if step else 90000}, global_step={step}\n"
+        for step in range(25)
+    ),
+    "automodel": "".join(AUTOMODEL_LINE.format(f"3{n}:00", 20 * n, 2 + n / 10) for n in range(1, 6)),
+}
+every_log = pytest.mark.parametrize("text", WHOLE_LOGS.values(), ids=WHOLE_LOGS)
+
+
+@every_log
+def test_newest_first_reads_the_same(text):
+    assert read_log("\n".join(reversed(text.splitlines()))) == read_log(text)
+
+
+@every_log
+@pytest.mark.parametrize(
+    "prefix", ["{n}:", "> ", "[rank0]: ", "2026-08-01T10:00:{n:02}.123Z ", "trainer-1  | ", "{n}\t"]
+)
+def test_any_prefix_reads_the_same(text, prefix):
+    prefixed = "\n".join(prefix.format(n=n) + line for n, line in enumerate(text.splitlines()))
+    assert read_log(prefixed) == read_log(text)
+
+
+@every_log
+@pytest.mark.parametrize("prefix", ["", "[rank0]: 2026-08-01T10:00:00.123Z "])
+def test_lines_cut_at_80_columns_give_the_step_or_say_that_they_are_cut(text, prefix):
+    try:
+        seconds = read_log("\n".join((prefix + line)[:80] for line in text.splitlines())).step_seconds
+    except InputError as refusal:
+        assert "cut at a terminal's edge" in refusal.message
+    else:
+        assert seconds == pytest.approx(read_log(text).step_seconds, rel=0.02)
+
+
+def test_speculators_sampled_length_is_taken_as_it_is_and_a_bare_eal_is_asked_about():
+    line = "val/loss_epoch=0.812, val/accept_len_epoch=3.100, val/eal_epoch=3.300, val/full_acc_epoch=0.540, epoch=2"
+    assert read_log(line).accepted_length("chat") == 3.1
+    unsure = read_log(line.replace("val/accept_len_epoch=3.100, ", ""))
+    assert unsure.accepted_length("chat") is None
+    assert "3.30" in unsure.question and "4.30" in unsure.question
+
+
+def pilots_log(trainer):
+    """What the pilot prints if its steps take just as long as estimated."""
+    pilot = pilot_for(scenario(trainer=trainer)).plan
+    assert pilot.job.inputs.global_batch == 128
+    seconds = pilot.step_seconds
+    if trainer == "deepspec":
+        return log(range(100, 900, 100), seconds, total=pilot.steps)
+    if trainer == "specforge":
+        return specforge_lines([30, 40], seconds, 128)
+    return "".join(AUTOMODEL_LINE.format(f"{n}0:00", round(600 * n / seconds), 3) for n in range(1, 4))
+
+
+@pytest.mark.parametrize("trainer", ["deepspec", "specforge", "automodel"])
+@pytest.mark.parametrize("entered", [{}, {"pilot_samples": 50_000, "pilot_epochs": 3}])
+def test_the_pilots_log_does_not_make_the_full_run_look_cheaper(trainer, entered):
+    pasted = plan(trainer=trainer, log=pilots_log(trainer), **entered)
+    assert pasted.total_seconds == pytest.approx(plan(trainer=trainer).total_seconds, rel=0.02)
+    assert levels(pasted)["calibrated_elsewhere"] == "note"
+
+
+def test_a_slow_pilot_makes_the_full_run_as_much_slower():
+    pilot = pilot_for(scenario()).plan
+    text = log(range(100, 900, 100), 4 * pilot.step_seconds, total=pilot.steps)
+    assert plan(log=text).step_seconds == pytest.approx(4 * plan().step_seconds, rel=0.02)
+
+
+def test_the_full_runs_own_log_is_taken_as_it_is_however_quick():
+    assert plan(log=log([100, 900], 2.3), pilot_samples=50_000).step_seconds == pytest.approx(2.3, rel=0.01)
+
+
+def test_a_log_of_an_unknown_run_asks_about_its_batch():
+    assert levels(plan(log=log([100, 200], 9, total=900)))["calibrated"] == "warning"

@@ -3,9 +3,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from training_plans import REAL_TRAINERS, levels, plan
+from training_plans import REAL_TRAINERS, levels, plan, scenario
 
 from dspark_calc.core.errors import InputError
+from dspark_calc.serving import plan_serving
+from dspark_calc.training import plan_training
 
 every_trainer = pytest.mark.parametrize("trainer", REAL_TRAINERS)
 
@@ -28,8 +30,9 @@ def test_qwen3_8b_fits_an_h100_and_not_an_rtx_5090():
 
 def test_the_cache_follows_each_trainers_padding():
     terabytes = {trainer: plan(trainer=trainer).cache_bytes / 1e12 for trainer in REAL_TRAINERS}
-    assert [round(terabytes[trainer]) for trainer in ("deepspec", "speculators", "automodel")] == [38, 38, 169]
-    assert 2 * 38 < terabytes["specforge"] < 169
+    assert [round(terabytes[trainer]) for trainer in REAL_TRAINERS] == [38, 38, 38, 169]
+    # SpecForge would store the padding of any larger batch.
+    assert plan(trainer="specforge").stage("capture").batch == 1
 
 
 def test_deepspec_pays_for_padded_anchors_and_specforge_does_not():
@@ -53,11 +56,9 @@ def test_the_peak_adds_the_reserve_and_the_context():
     assert result.peak_memory_bytes == pytest.approx(1.25 * result.peak_tensor_bytes + 2 * 2**30, abs=2)
 
 
-def test_compiling_speeds_up_deepspecs_backbone_only():
-    compiled, eager = plan(device="l40s"), plan(device="l40s", torch_compile="off")
-    assert 0.85 < compiled.step_seconds / eager.step_seconds < 1
-    gemma = "google/gemma-4-12B-it"
-    assert plan(gemma).step_seconds == plan(gemma, torch_compile="off").step_seconds
+def test_compiling_is_off_by_default_and_gains_nothing():
+    assert plan(torch_compile="on").step_seconds == plan().step_seconds
+    assert (plan().doubts, plan(torch_compile="on").doubts) == ((), ("compile",))
 
 
 @given(st.sampled_from(REAL_TRAINERS), st.sampled_from(["offline", "online"]), st.booleans(), st.integers(1, 20))
@@ -96,11 +97,40 @@ def test_the_target_may_not_fit_where_the_drafter_does():
     assert (split.fits, split.stage("capture").gpus_per_target) == (True, 8)
 
 
-def test_capture_takes_the_largest_batch_that_fits():
-    roomy, cramped = (plan("Qwen/Qwen3-8B", device=device).stage("capture") for device in ("h100_sxm", "rtx_4090"))
-    assert roomy.batch == 32
-    assert 1 <= cramped.batch < 32
-    assert cramped.memory_bytes <= 24_564 * 2**20
+def test_capture_batches_only_where_that_beats_its_padding_and_leaves_room():
+    def batch(target="Qwen/Qwen3-4B", **fields):
+        return plan(target, **fields).stage("capture").batch
+
+    assert batch() <= 2 < batch("Qwen/Qwen3-0.6B")
+    assert batch(mean_tokens=100, max_tokens=100) >= 8
+    assert batch("Qwen/Qwen3-0.6B", max_tokens=65_536, memory_gib=24) == 1
+
+
+def test_the_plan_that_ran_out_of_memory_on_an_rtx_5090_does_not_fit_and_a_smaller_one_captures_safely():
+    assert not plan(device="rtx_5090", count=1, anchors=384).fits
+    smaller = plan(device="rtx_5090", count=1, anchors=192)
+    assert (smaller.fits, smaller.tight) == (True, False)
+    assert smaller.stage("capture").batch <= 4
+
+
+def test_the_plan_that_just_ran_on_an_rtx_4090_is_tight():
+    result = plan(device="rtx_4090", count=1, anchors=192)
+    assert (result.fits, result.tight, levels(result)["tight_fit"]) == (True, True, "warning")
+
+
+def test_regeneration_runs_at_the_rate_that_serve_gives():
+    start = scenario("Qwen/Qwen3-32B", device="h200", count=1, mean_tokens=1000)
+    stage = plan_training(start).stage("regenerate")
+    load = {"device": "h200", "users": stage.batch, "prompt_tokens": 200, "answer_tokens": 800}
+    served = plan_serving(start.changed({f"serving.{name}": value for name, value in load.items()}))
+    assert stage.tokens_per_second == pytest.approx(served.plain_tokens_per_second, rel=0.1)
+
+
+@pytest.mark.parametrize(("count", "batch", "rounded"), [(7, 512, 511), (4, 513, 512), (3, 512, 513), (8, 2, 8)])
+def test_the_global_batch_follows_the_gpus(count, batch, rounded):
+    result = plan(count=count, global_batch=batch)
+    assert result.total_seconds == plan(count=count, global_batch=rounded).total_seconds
+    assert levels(result)["rounded_batch"] == "note"
 
 
 def test_online_on_separate_gpus_runs_at_the_slower_side():
@@ -156,15 +186,11 @@ def test_speculators_steps_every_row_whatever_the_batch_settings():
     )
     assert (odd.step_seconds, odd.peak_tensor_bytes) == (usual.step_seconds, usual.peak_tensor_bytes)
     assert usual.steps == pytest.approx(10 * 1_339_825 * 923 / 4096 / 3, rel=1e-4)
-    assert "packed_rows" in levels(usual)
 
 
 @pytest.mark.parametrize(
     ("fields", "field", "cause"),
     [
-        ({"count": 3}, "training.global_batch", "multiple of 3, such as 513"),
-        ({"micro_batch": 128}, "training.global_batch", "multiple of 1,024"),
-        ({"count": 3, "trainer": "rule_of_thumb"}, "training.global_batch", "does not divide"),
         ({"samples": 511}, "data.samples", "at least one global batch"),
         ({"mean_tokens": 4097}, "data.mean_tokens", "above the longest"),
         ({"captured_layers": 36}, "drafter.captured_layers", "at most 35"),

@@ -19,18 +19,19 @@ _MINICPM_ON_ONE_CARD = {
     **DATASETS["openbmb"].changes,
     "training.device": "rtx_5090",
     "training.count": 1,
+    "training.ownership": "owned",
+    "training.usd_per_kwh": 0.15,
+    # Its cache would take 29 TB, so the target runs beside the drafter instead.
+    "training.capture": "online",
+    "training.capture_gpus": 0,
 }
 _TRAINING: dict[str, Changes] = {
     "The paper's plan: Qwen3-4B on eight H100s": {},
-    "MiniCPM5-2B on one RTX 5090, by the rule of thumb": {
+    "MiniCPM5-2B on your own RTX 5090": {**_MINICPM_ON_ONE_CARD, "training.trainer": "speculators"},
+    "MiniCPM5-2B on your own RTX 5090, by the rule of thumb": {
         **_MINICPM_ON_ONE_CARD,
         "training.trainer": "rule_of_thumb",
-        "training.tflops": 419,
-        "training.mfu": 0.3,
-        "training.overhead": 2,
-        "training.storage": "ram",
     },
-    "MiniCPM5-2B on one RTX 5090, by DeepSpec": _MINICPM_ON_ONE_CARD,
     "Qwen3-8B on your own four RTX 4090s and 8 TB": {
         **preset_changes("Qwen/Qwen3-8B"),
         "training.device": "rtx_4090",

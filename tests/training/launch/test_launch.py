@@ -3,12 +3,16 @@
 import ast
 import json
 import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dspark_calc import preset_changes, read_scenario
 from dspark_calc.core.errors import InputError
 from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
@@ -17,7 +21,19 @@ from dspark_calc.training.launch import launch_plan
 from dspark_calc.training.machine import Nodes
 
 TRAINERS = ["deepspec", "specforge", "speculators", "automodel"]
-PROGRAMS = ["python", "torchrun", "specforge", "vllm", "bash", "mooncake_master", "shuf", "sed", "hf", "cp"]
+PROGRAMS = [
+    "python",
+    "torchrun",
+    "specforge",
+    "vllm",
+    "bash",
+    "mooncake_master",
+    "shuf",
+    "sed",
+    "hf",
+    "cp",
+    "dspark-calc",
+]
 DFLASH = {"drafter.markov_rank": 0, "drafter.confidence_head": False}
 ONLINE = {"training.capture": "online"}
 LARGE = {"target.config": Scenario().target.config | {"hidden_size": 8192, "intermediate_size": 65536}}
@@ -67,7 +83,7 @@ def config(plan):
             if isinstance(value, dict):
                 collect(value)
 
-    for file in plan.configs:
+    for file in (each for each in plan.configs if each.name not in ("serving.json", "regenerate.py")):
         if file.name.endswith(".py"):
             for node in ast.walk(ast.parse(file.text)):
                 for key, value in zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ():
@@ -141,14 +157,14 @@ def test_without_either_head_it_is_dflash(trainer, expected):
 @pytest.mark.parametrize("changes", [{}, ONLINE, ONLINE | {"training.count": 2}, ONLINE | {"training.count": 16}])
 def test_every_step_runs_once_the_settings_are_filled_in(trainer, changes, words):
     plan = plan_for(trainer, changes | {"training.regenerate": True})
-    assert all(words(plan, step.title)[0] in PROGRAMS for step in plan.steps)
+    assert all(words(plan, step.title)[0] in PROGRAMS for step in plan.steps[1:])
 
 
 @every_trainer
 def test_a_blank_setting_stops_the_command(trainer, tmp_path):
     plan = plan_for(trainer)
     result = shell(plan, plan.steps[-1], tmp_path, filled=False)
-    assert (result.stdout, "WORK" in result.stderr) == ("", True)
+    assert (result.stdout, "parameter null or not set" in result.stderr) == ("", True)
 
 
 @every_trainer
@@ -186,15 +202,15 @@ def test_a_name_that_a_trainer_would_interpret_is_left_out(trainer, name):
     # Past the field's own cleaning, as a caller of the library may come.
     start = scenario(trainer)
     plan = launch_plan(start.model_copy(update={"target": start.target.model_copy(update={"name": name})}))
-    assert named_target(plan) == "YOUR_MODEL"
-    assert "target_name" in [notice.code for notice in plan.notices]
+    assert named_target(plan) == "set-by-the-command"
+    assert "TARGET" in [each.name for each in plan.settings if not each.value]
 
 
 @given(st.sampled_from(TRAINERS), st.text(st.characters(codec="utf-8"), max_size=30))
 def test_no_name_changes_the_rest_of_a_config(trainer, name):
     start = scenario(trainer)
     plan = launch_plan(start.model_copy(update={"target": start.target.model_copy(update={"name": name})}))
-    assert named_target(plan) in (name, "YOUR_MODEL")
+    assert named_target(plan) in (name, "set-by-the-command")
     assert config(plan).keys() == config(launch_plan(start)).keys()
 
 
@@ -270,3 +286,98 @@ def test_the_rule_of_thumb_has_nothing_to_launch():
 def test_devices_that_come_in_smaller_machines_are_pointed_out(device, warns):
     notices = launch_plan(Scenario().changed({"training.device": device, "training.count": 4})).notices
     assert ("smaller_machines" in [notice.code for notice in notices]) == warns
+
+
+@every_trainer
+@pytest.mark.parametrize("changes", [{}, ONLINE])
+def test_a_fine_tune_is_trained_on_from_its_own_path_or_a_blank_and_never_as_its_base(trainer, changes, words):
+    fine_tune = changes | {"target.relation": "fine_tune"}
+    assert named_target(plan_for(trainer, fine_tune | {"target.path": "/models/ours"})) == "/models/ours"
+    plan = plan_for(trainer, fine_tune)
+    assert not any("Qwen/Qwen3-4B" in step.command for step in plan.steps)
+    assert named_target(plan) == "set-by-the-command"
+    for title in ("Serve the target", "Train", "Measure the accepted length"):
+        assert any(word.endswith("my TARGET") for word in words(plan, title))
+
+
+def run_for_real(plan, step, folder, data):
+    for file in plan.files:
+        (folder / file.name).write_text(file.text)
+    script = f"source settings.sh\npython() {{ '{sys.executable}' \"$@\"; }}\nWORK=. DATA={data}\n{step}"
+    subprocess.run(["/bin/bash", "-e", "-c", script], cwd=folder, check=True)
+
+
+@every_trainer
+def test_the_drafter_is_measured_on_conversations_that_it_was_not_trained_on(trainer, tmp_path_factory, words):
+    folder, plan = tmp_path_factory.mktemp("work"), plan_for(trainer, {"data.samples": 2000, "serving.thinking": True})
+    (folder / "mine.jsonl").write_text("".join(f'{{"id": {id}}}\n' for id in range(3000)))
+    run_for_real(plan, plan.steps[0].command, folder, "mine.jsonl")
+    trained, held_out = (
+        {*(folder / f"{name}.jsonl").read_text().splitlines()} for name in ("conversations", "held-out")
+    )
+    assert (len(trained), len(held_out), trained & held_out) == (2000, 100, set())
+    arguments = words(plan, "Measure the accepted length")
+    assert after(arguments, "--prompts") == "my WORK/held-out.jsonl"
+    assert read_scenario((folder / after(arguments, "--scenario")).read_text()).serving.thinking
+
+
+class Echo(BaseHTTPRequestHandler):
+    """A server whose answer names the turns that it was sent."""
+
+    def do_GET(self):
+        self.reply({"data": [{"id": "target"}]})
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.reply({"choices": [{"message": {"content": f"{request['model']} saw {len(request['messages'])}"}}]})
+
+    def reply(self, body):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_speculators_regenerates_the_users_own_conversations(tmp_path):
+    plan = plan_for("speculators")
+    roles = ["system", "user", "assistant", "user", "assistant"]
+    (tmp_path / "conversations.jsonl").write_text(
+        json.dumps({"conversations": [{"role": role, "content": "é"} for role in roles]})
+    )
+    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        step = next(step for step in plan.steps if step.title == "Regenerate the answers")
+        run_for_real(plan, step.command.replace(":8000", f":{server.server_port}"), tmp_path, "unused")
+        server.shutdown()
+    turns = json.loads((tmp_path / "answers.jsonl").read_text())["conversations"]
+    assert [turn["content"] for turn in turns] == ["é", "é", "target saw 2", "é", "target saw 4"]
+
+
+@pytest.mark.parametrize(
+    ("target", "drafter", "trained_on"),
+    [
+        ("Qwen3.8-27B", "RedHatAI/Qwen3.8-27B-speculator.dspark", "4 12 20 28 36 44 52 60"),
+        ("Qwen3-30B-A3B", "RedHatAI/Qwen3-30B-A3B-speculator.dflash", "1 12 23 34 45"),
+    ],
+)
+def test_a_warm_start_captures_the_layers_that_it_was_trained_on(target, drafter, trained_on, words):
+    start = scenario("speculators", preset_changes(target) | {"training.start_from": drafter})
+    ids, plan = trained_on.split(), launch_plan(start)
+    assert after(words(plan, "Start the capture server"), "--target-layer-ids", len(ids) + 1) == [
+        *ids,
+        "--hidden-states-path",
+    ]
+    result = plan_training(start)
+    assert result.cache_bytes_per_token == 2 * result.job.target.hidden_size * (len(ids) + 1) + 8
+
+
+def test_a_warm_start_whose_layers_we_lack_stops_at_a_blank(tmp_path):
+    changes = preset_changes("Qwen3.6-35B-A3B") | {"training.start_from": "RedHatAI/Qwen3.6-35B-A3B-speculator.dspark"}
+    plan = plan_for("speculators", changes)
+    assert "target_layer_ids" not in config(plan)
+    result = shell(
+        plan, next(step for step in plan.steps if step.title == "Start the capture server"), tmp_path, filled=False
+    )
+    assert (result.stdout, "LAYER_IDS" in result.stderr) == ("", True)

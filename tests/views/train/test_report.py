@@ -8,12 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from training_plans import REAL_TRAINERS, scenario
 
+from dspark_calc import decide
 from dspark_calc.core.results import Notice
 from dspark_calc.render import blocks
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import plan_serving
 from dspark_calc.training import plan_training
 from dspark_calc.views import accuracy
+from dspark_calc.views.examples import EXAMPLES
 from dspark_calc.views.train import report
 
 
@@ -60,15 +62,16 @@ def words(found):
     [
         (
             {},
-            r"Fits on 8 × H100 SXM\. About .* accepted length near 3\.\d: answers \S+× as fast .* one H100 SXM\.",
+            r"Fits on 8 × H100 SXM\. About .* accepted length near 3\.\d at k = 7: answers \S+× as fast .* one H100 SXM\.",
         ),
         ({"storage": "hdd"}, r"Fits on 8 × H100 SXM\. About .*, limited by the disk\. That buys .*"),
         (
             {"samples": 512, "epochs": 1, "layers": 1},
-            r".* near 1\.\d, which is (a slowdown|no sure gain) for 1 user .*",
+            r".* near 1\.\d at k = 7, which is (a slowdown|no sure gain) for 1 user .*",
         ),
         ({"disk_tb": 1}, r"Fits on 8 × H100 SXM, but not on the disk\. It would take about \S+ days and \S+"),
         ({"device": "l4", "disk_tb": 1}, r"Does not fit on 8 × L4, nor on the disk\..*"),
+        ({"memory_gib": 44}, r"A tight fit on 8 × H100 SXM\. About .*"),
         ({"capture": "online"}, r"Fits on 8 × H100 SXM, but DeepSpec cannot run it as shipped\..*"),
         ({"host_memory_gb": 32}, r"Fits on 8 × H100 SXM, but will not run as entered\..*"),
         ({"trainer": "rule_of_thumb"}, r"By the rule of thumb, it fits.*"),
@@ -99,6 +102,7 @@ def test_the_length_and_speedup_are_serves_for_the_planned_drafter(served):
     assert [figure.value for figure in content(start, "returns")[0].figures[:2]] == pytest.approx(
         [serve.acceptance.length, serve.answer_speedup]
     )
+    assert report(start).sentence.startswith("The option that you chose needs no training.") == (served == "ngram")
     assert ("serving_another" in {notice.code for notice in report(start).notices}) == (served == "ngram")
 
 
@@ -122,6 +126,23 @@ def test_better_value_keeps_most_of_the_length_for_far_less():
     plans = [plan_training(scenario().changed(row.action.changes)) for row in offers]
     length, cost = entered.cells[1].sort_value, entered.cells[-1].sort_value
     assert any(plan.accepted_length > 0.94 * length and plan.total_cost < cost / 3 for plan in plans)
+
+
+def test_better_value_offers_only_what_decide_finds():
+    start = scenario("Qwen/Qwen3-32B", trainer="speculators")
+    offers = of_kind(blocks.Table, content(start, "recipes"))[0].rows[1:]
+    found = [each.recipe.changes for each in decide(start).recipes]
+    assert offers and all(row.action.changes in found for row in offers)
+
+
+@pytest.mark.parametrize(("length", "step"), [(2.6, "Next comes the full run"), (1.2, "Before you pay for more")])
+def test_after_a_pilot_comes_the_next_step(length, step):
+    assert step in words(content(scenario(pilot_samples=50_000, pilot_epochs=3, pilot_length=length), "next-step"))
+
+
+def test_the_minicpm_examples_run_for_the_price_of_their_electricity():
+    starts = [Scenario().changed(each.changes) for name, each in EXAMPLES.items() if name.startswith("MiniCPM5-2B on")]
+    assert [(plan.runs, plan.total_cost < 100) for plan in map(plan_training, starts)] == [(True, True)] * 2
 
 
 def test_a_large_run_is_offered_a_pilot_with_commands_until_one_is_entered():
@@ -181,7 +202,8 @@ def test_make_it_fit_comes_first_and_only_when_needed():
     assert report(cramped).sections[0].id == "fix"
     assert [section.id for section in report(scenario()).sections if not section.folded] == ["returns", "pilot"]
     entered, best, *_ = of_kind(blocks.Table, content(cramped, "fix"))[0].rows
-    assert (entered.action, best.cells[0].text) == (None, "Use SpecForge, online capture on 3 + 1 GPUs")
+    assert entered.action is None
+    assert best.cells[0].text.startswith("Use SpecForge, online capture on 3 + 1 GPUs")
     assert report(cramped.changed(best.action.changes)).sentence.startswith("Fits on 4 × GeForce RTX 4090.")
 
 
