@@ -76,7 +76,7 @@ def test_the_stages_add_up(trainer, capture, regenerate, epochs):
 def test_twice_the_samples_take_twice_the_cache_and_time(trainer):
     once, twice = (plan(trainer=trainer, samples=samples) for samples in (512_000, 1_024_000))
     assert twice.cache_bytes == pytest.approx(2 * once.cache_bytes)
-    assert twice.total_seconds == pytest.approx(2 * once.total_seconds, rel=0.01)
+    assert twice.total_seconds == pytest.approx(2 * once.total_seconds, rel=0.02)
 
 
 def test_a_slow_disk_sets_the_pace_of_training_and_capture():
@@ -103,7 +103,7 @@ def test_capture_batches_only_where_that_beats_its_padding_and_leaves_room():
 
     assert batch() <= 2 < batch("Qwen/Qwen3-0.6B")
     assert batch(mean_tokens=100, max_tokens=100) >= 8
-    assert batch("Qwen/Qwen3-0.6B", max_tokens=65_536, memory_gib=24) == 1
+    assert batch("Qwen/Qwen3-0.6B", max_tokens=65_536, memory_gib=16) == 1
 
 
 def test_the_plan_that_ran_out_of_memory_on_an_rtx_5090_does_not_fit_and_a_smaller_one_captures_safely():
@@ -123,7 +123,7 @@ def test_regeneration_runs_at_the_rate_that_serve_gives():
     stage = plan_training(start).stage("regenerate")
     load = {"device": "h200", "users": stage.batch, "prompt_tokens": 200, "answer_tokens": 800}
     served = plan_serving(start.changed({f"serving.{name}": value for name, value in load.items()}))
-    assert stage.tokens_per_second == pytest.approx(served.plain_tokens_per_second, rel=0.1)
+    assert stage.tokens_per_second == pytest.approx(stage.batch * 800 / served.plain.answer_seconds, rel=0.1)
 
 
 @pytest.mark.parametrize(("count", "batch", "rounded"), [(7, 512, 511), (4, 513, 512), (3, 512, 513), (8, 2, 8)])

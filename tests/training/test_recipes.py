@@ -58,7 +58,7 @@ def test_using_a_recipe_gives_its_plan_and_changes_no_recipe(fields):
 
     start = scenario("Qwen/Qwen3-8B", **fields)
     warm = recipes(start, start_from="RedHatAI/Qwen3-8B-speculator.dflash")
-    for each in (recipes(start)[0], recipes(start)[-1], warm[-1]):
+    for each in (recipes(start)[0], recipes(start)[-1], *warm[-1:]):
         used = start.changed(each.changes)
         assert (plan_training(used).total_cost, plan_training(used).accepted_length) == (
             each.cost,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from dspark_calc.accuracy.scoring import Prediction, Score, score, without_range
 from dspark_calc.catalog import load
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.drafter.published import PUBLISHED
+from dspark_calc.drafter.listings import LISTINGS
+from dspark_calc.drafter.published import with_own_shape
 from dspark_calc.scenario import Scenario
 from dspark_calc.training import TrainingPlan, plan_training
 from dspark_calc.training.efficiency import FITTED, Efficiency
@@ -142,11 +143,11 @@ def drafter_checks() -> list[Check]:
     return [
         Check(
             drafter.id,
-            without_range(drafter.source, drafter.stated_params, drafter.stored_params),
+            without_range(drafter.source, drafter.stated_params, with_own_shape(drafter).params),
             drafter.shape_inferred,
         )
-        for drafter in PUBLISHED.values()
-        if drafter.source and drafter.stated_exactly
+        for drafter in LISTINGS.values()
+        if drafter.shape and drafter.source and drafter.stated_exactly
     ]
 
 

@@ -4,7 +4,7 @@ from typing import Any, Self, Unpack
 
 from pydantic import model_validator
 
-from dspark_calc.catalog import drafter_ids
+from dspark_calc.catalog import warm_start_ids
 from dspark_calc.catalog.hardware import ACCELERATORS, LINKS, STORAGE
 from dspark_calc.catalog.trainers import TRAINER_CARDS, trainers_taking
 from dspark_calc.core.errors import InputError
@@ -96,7 +96,7 @@ class TrainingInputs(Section):
         None,
         "Warm start",
         "Begin with a published drafter's weights. It sets the shape.",
-        drafter_ids("dspark", "dflash"),
+        warm_start_ids(),
         blank="None: from scratch",
         group="Trainer",
     )

@@ -211,6 +211,7 @@ def best_fixes(start: TrainingPlan, found: Iterable[Fix | None]) -> tuple[Fix, .
             -kept,
             len(fix.levers),
             "trainer" in fix.levers,
+            not {"anchors", "max_tokens"}.isdisjoint(fix.levers),
             bool(plan.doubts),
             cost,
             _seconds(fix),

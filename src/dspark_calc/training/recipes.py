@@ -27,6 +27,8 @@ from dspark_calc.training.trainers import TRAINERS, Trainer
 from dspark_calc.training.trainers.base import UNSUPPORTED
 
 Item = TypeVar("Item")
+Tier = tuple[Sequence[Changes], Sequence[int]]
+"""Machines, and the depths to try on them."""
 
 DEPTHS = (2, 3, 5)
 SAME_LENGTH = judged("training.same_length_share")
@@ -181,11 +183,11 @@ class RecipeSearch:
         yield from rate(self._fitted({**changes, "drafter.layers": layers}) for changes in refined for layers in depths)
         return [each for group in found.values() for each in group]
 
-    def recipes(self) -> Generator[None, None, list[Setup]]:
-        """For each depth, the longest accepted length that each sum buys, planned in full."""
+    def recipes(self, tiers: Iterable[Tier]) -> Generator[None, None, list[Setup]]:
+        """For each depth, the longest accepted length that each sum buys, on the first tier that can train at all."""
         if self._recipes is None:
             inputs, by_depth, recipes = self.scenario.training, dict[int, list[Candidate]](), []
-            for machines, depths in _tiers(inputs):
+            for machines, depths in tiers:
                 # A warm start has its drafter's depth, whatever is entered.
                 for each in (yield from self.candidates(machines, depths[-1:] if inputs.start_from else depths)):
                     if each.setup.plan.total_cost is not None:
@@ -316,8 +318,14 @@ def _search_recipes(
     traffic = _DEFAULTS.serving.model_copy(update={name: getattr(scenario.serving, name) for name in _TRAFFIC})
     unread = {"serving": traffic, "payback": _DEFAULTS.payback, "ledger": _DEFAULTS.ledger}
     bare = scenario.model_copy(update=unread).changed({**start, "training.budget_usd": None})
-    search = _remembered(_Key(bare.training, bare), int(PAPER_BUDGET.samples) if most_samples is None else most_samples)
-    for each in (yield from search.recipes()):
+    samples = int(PAPER_BUDGET.samples) if most_samples is None else most_samples
+    own, rentals = _own_tiers(bare.training), _rental_tiers(bare.training)
+    if start_from and own:
+        # It stays where a run from scratch would be made, or using one of the two would move the other.
+        cold = bare.changed({"training.start_from": None})
+        for each in (yield from _remembered(_Key(cold.training, cold), samples).recipes([*own, *rentals]))[:1]:
+            own, rentals = ([], rentals) if "training.ownership" in each.changes else (own, [])
+    for each in (yield from _remembered(_Key(bare.training, bare), samples).recipes([*own, *rentals])):
         assert each.plan.cost_range
         yield Recipe(as_edit(scenario, {**start, **each.changes}), each.plan, each.plan.cost_range)
 
@@ -335,16 +343,26 @@ def _remembered(key: _Key, most_samples: int) -> RecipeSearch:
     return RecipeSearch(key.scenario, most_samples, most_days)
 
 
-def _tiers(inputs: TrainingInputs) -> Iterator[tuple[Sequence[Changes], Sequence[int]]]:
-    """The user's own choice of GPUs where it can train at all. Else rented ones, and the largest as a last resort."""
-    priced = inputs.storage_usd_per_tb_month is not None or STORAGE[inputs.storage].usd_per_tb_month
-    storage = {} if priced else {"training.storage": _DEFAULTS.training.storage}
+def _own_tiers(inputs: TrainingInputs) -> list[Tier]:
+    """The GPUs that the user owns or chose. None where they are among those that are tried anyway."""
     if inputs.ownership == "owned":
-        yield from (([{}], DEPTHS), ([{}], (1,)))
-    elif (inputs.device, inputs.count) not in (*_RENTALS, *_LARGE_RENTALS):
-        yield [storage], DEPTHS
-    for rentals in (_RENTALS, _LARGE_RENTALS):
-        yield [{**on_rented(inputs, device), **storage, "training.count": count} for device, count in rentals], DEPTHS
+        return [([{}], DEPTHS), ([{}], (1,))]
+    return (
+        [] if (inputs.device, inputs.count) in (*_RENTALS, *_LARGE_RENTALS) else [([_priced_storage(inputs)], DEPTHS)]
+    )
+
+
+def _rental_tiers(inputs: TrainingInputs) -> list[Tier]:
+    rented = {"training.ownership": "rented", **_priced_storage(inputs)}
+    return [
+        ([{**on_rented(inputs, device), **rented, "training.count": count} for device, count in machines], DEPTHS)
+        for machines in (_RENTALS, _LARGE_RENTALS)
+    ]
+
+
+def _priced_storage(inputs: TrainingInputs) -> Changes:
+    priced = inputs.storage_usd_per_tb_month is not None or STORAGE[inputs.storage].usd_per_tb_month
+    return {} if priced else {"training.storage": _DEFAULTS.training.storage}
 
 
 def _spaced(frontier: list[Candidate]) -> Iterator[Candidate]:

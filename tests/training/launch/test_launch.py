@@ -29,6 +29,7 @@ PROGRAMS = [
     "bash",
     "mooncake_master",
     "shuf",
+    "grep",
     "sed",
     "hf",
     "cp",

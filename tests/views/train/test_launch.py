@@ -12,7 +12,11 @@ def blocks(changes):
 def test_files_download_and_steps_are_numbered():
     shown = blocks({})
     code = [block for block in shown if isinstance(block, Code)]
-    assert [block.file_name for block in code if block.file_name] == ["settings.sh", "drafter_config.py"]
+    assert [block.file_name for block in code if block.file_name] == [
+        "settings.sh",
+        "drafter_config.py",
+        "serving.json",
+    ]
     assert [block.title for block in code[3:5]] == ["2. Build the cache", "3. Train"]
     assert "fill in DATA, WORK:" in shown[1].text
 

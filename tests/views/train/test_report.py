@@ -62,7 +62,7 @@ def words(found):
     [
         (
             {},
-            r"Fits on 8 × H100 SXM\. About .* accepted length near 3\.\d at k = 7: answers \S+× as fast .* one H100 SXM\.",
+            r"Fits on 8 × H100 SXM\. About .* length near 3\.\d at k = 7: answers \S+× as fast .* one H100 SXM\.",
         ),
         ({"storage": "hdd"}, r"Fits on 8 × H100 SXM\. About .*, limited by the disk\. That buys .*"),
         (

@@ -138,9 +138,10 @@ def sampling(job: Job, data: Setting) -> Step:
     """The trainers' own limits are missing, or count turns or usable rows, so the file itself is cut."""
     held_out = min(_HELD_OUT_SAMPLES, math.ceil(job.data.samples / 10))
     commands = (
-        command(("shuf", "-n", job.data.samples + held_out, "-o", SAMPLE, "--", data)),
-        command(("sed", "-n", f"1,{held_out}p", SAMPLE, Expanded(">"), _HELD_OUT)),
-        command(("sed", "-i", f"1,{held_out}d", SAMPLE)),
+        command(("shuf", "-n", held_out, "-o", _HELD_OUT, "--", data)),
+        command(
+            ("grep", "-vxFf", _HELD_OUT, "--", data, Expanded("|")), ("shuf", "-n", job.data.samples, "-o", SAMPLE)
+        ),
     )
     note = f"A random sample, so that the run stays the size that was planned. Another {held_out} are held out."
     return Step(f"Take {job.data.samples:,} conversations", " &&\n".join(commands), note)

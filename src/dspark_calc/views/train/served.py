@@ -8,13 +8,10 @@ from dspark_calc.serving.drafters import drafter_kind
 from dspark_calc.target import Target
 from dspark_calc.views.serving_words import load, times
 
-_OF_ANOTHER_DRAFTER = ("accepted_length", "kept_share", "speculative_tokens_per_second")
-
 
 def serving_changes(scenario: Scenario) -> Changes:
-    """Those that make Serve show the drafter that Train plans, with nothing typed in place of the prediction."""
-    changes: dict[str, object] = {f"serving.{name}": None for name in _OF_ANOTHER_DRAFTER}
-    changes |= {"serving.drafter": "planned", "serving.log": ""}
+    """Those that make Serve show the drafter that Train plans."""
+    changes: dict[str, object] = {"serving.drafter": "planned"}
     if scenario.serving.drafter not in ("auto", "planned"):
         changes |= {"serving.draft_tokens": None, "serving.drafter_bits": None}
     return as_edit(scenario, changes)
