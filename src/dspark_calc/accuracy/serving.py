@@ -1,13 +1,13 @@
 """The serving model's errors, each run predicted by constants that its own source had no part in."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
 from functools import cache
-from statistics import median, quantiles
+from typing import NamedTuple
 
-from dspark_calc.accuracy.serving_runs import ModelledRun, PlainRun, Speeds, modelled_runs, plain_runs
+from dspark_calc.accuracy.scoring import Prediction, Score, score, without_range
+from dspark_calc.accuracy.serving_runs import ModelledRun, PlainRun, Speeds, host_runs, modelled_runs, plain_runs, sweeps
 from dspark_calc.catalog import load
-from dspark_calc.core.results import Range
 from dspark_calc.forward.constants import FITTED, Constants
 from dspark_calc.serving.ranges import error_range
 
@@ -15,43 +15,29 @@ FAR_OFF = 0.4
 MANY_USERS = 100
 
 
-@dataclass(frozen=True, kw_only=True)
-class Errors:
-    """Of predicted over measured, less one, without their signs."""
-
-    runs: int
-    sources: int
-    median: float
-    worst_fifth: float
-    """The 80th percentile."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scored:
+class Scored(NamedTuple):
     run: ModelledRun
-    speedup: Range
+    prediction: Prediction
     """From the accepted length alone."""
-    anchored_speedup: float
+    anchored: Prediction
     """With the run's baseline speed too."""
 
-    @property
-    def error(self) -> float:
-        return self.speedup.middle / self.run.speedup - 1
+
+class Swept(NamedTuple):
+    """Of a sweep's runs, the fastest one and the one that we would have chosen, given their accepted lengths."""
+
+    best: ModelledRun
+    ours: ModelledRun
 
     @property
-    def is_in_range(self) -> bool:
-        return self.speedup.low <= self.run.speedup <= self.speedup.high
-
-
-@dataclass(frozen=True, kw_only=True)
-class Summary(Errors):
-    in_range: int
-    anchored_median: float
+    def regret(self) -> float:
+        return 1 - self.ours.speedup / self.best.speedup
 
 
 def constants_without(group: str) -> Constants:
-    """As `tools.fit_serving` found them. A source that sets no constant needs none of its own."""
-    return FITTED._replace(**load("serving_fit_left_out").get(group, {}))
+    """As `tools.fit_serving` found them. A source that is not in the fit needs none of its own."""
+    values = load("serving_fit_left_out").get(group)
+    return Constants(*values) if values else FITTED
 
 
 @cache
@@ -63,7 +49,12 @@ def _scored(run: ModelledRun) -> Scored:
     constants, acceptance = constants_without(run.group), run.service.acceptance
     # Serve's wider range for slow links comes from one of these runs, so it earns no credit here.
     speedup = error_range(run.predict(constants), acceptance.range_at(acceptance.draft_tokens))
-    return Scored(run=run, speedup=speedup, anchored_speedup=run.predict(constants, anchored=True))
+    anchored = without_range(run.group, run.speedup, run.predict(constants, anchored=True))
+    return Scored(run, Prediction(run.group, run.speedup, speedup), anchored)
+
+
+def _is_stated(run: ModelledRun) -> bool:
+    return run.collection == "speedups" and run.states_length
 
 
 def _splits_experts_by_tensor(run: ModelledRun) -> bool:
@@ -71,11 +62,14 @@ def _splits_experts_by_tensor(run: ModelledRun) -> bool:
 
 
 _SPEEDUP_CLASSES: dict[str, Callable[[ModelledRun], bool]] = {
-    "stated_length": lambda run: run.states_length,
-    "well_described": lambda run: run.states_length and not run.is_rough,
-    "one_device": lambda run: run.states_length and run.service.deployment.cluster.count == 1,
-    "tensor_parallel_moe": lambda run: run.states_length and _splits_experts_by_tensor(run),
-    "estimated_length": lambda run: not run.states_length,
+    "stated_length": _is_stated,
+    "well_described": lambda run: _is_stated(run) and not run.is_rough,
+    "one_device": lambda run: _is_stated(run) and run.service.deployment.cluster.count == 1,
+    "several_users": lambda run: _is_stated(run) and run.scenario.serving.users > 1,
+    "tensor_parallel_moe": lambda run: _is_stated(run) and _splits_experts_by_tensor(run),
+    "estimated_length": lambda run: run.collection == "speedups" and not run.states_length,
+    "draft_model": lambda run: run.collection == "draft_model",
+    "host": lambda run: run.collection == "host",
 }
 _PLAIN_CLASSES: dict[str, Callable[[PlainRun], bool]] = {
     "all": lambda run: True,
@@ -89,24 +83,20 @@ _PLAIN_CLASSES: dict[str, Callable[[PlainRun], bool]] = {
 
 
 @cache
-def summaries() -> dict[str, Summary]:
-    return {id: _summary([each for each in scored_runs() if holds(each.run)]) for id, holds in _SPEEDUP_CLASSES.items()}
-
-
-def _summary(scored: Sequence[Scored]) -> Summary:
-    errors = _errors([(each.run.group, each.error) for each in scored])
-    assert errors
-    return Summary(
-        **vars(errors),
-        in_range=sum(each.is_in_range for each in scored),
-        anchored_median=median(abs(each.anchored_speedup / each.run.speedup - 1) for each in scored),
-    )
+def speedup_scores() -> dict[str, tuple[Score, Score]]:
+    """By class of run: from the accepted length alone, and with the baseline speed too."""
+    classes = {id: [each for each in scored_runs() if holds(each.run)] for id, holds in _SPEEDUP_CLASSES.items()}
+    return {
+        id: (score(each.prediction for each in scored), score(each.anchored for each in scored))
+        for id, scored in classes.items()
+    }
 
 
 def far_misses() -> list[Scored]:
     """Of the well-described runs, the worst first."""
-    described = (each for each in scored_runs() if _SPEEDUP_CLASSES["well_described"](each.run))
-    return sorted((each for each in described if abs(each.error) > FAR_OFF), key=lambda each: -abs(each.error))
+    described = (each for each in scored_runs() if each.run.states_length and not each.run.is_rough)
+    far = (each for each in described if abs(each.prediction.error) > FAR_OFF)
+    return sorted(far, key=lambda each: -abs(each.prediction.error))
 
 
 def slowdowns() -> list[Scored]:
@@ -115,40 +105,51 @@ def slowdowns() -> list[Scored]:
 
 
 @cache
-def predicted_speeds() -> dict[PlainRun, Speeds]:
-    return {run: run.predict(constants_without(run.group)) for run in plain_runs()}
+def swept() -> list[Swept]:
+    return [
+        Swept(
+            best=max(runs, key=lambda run: run.speedup),
+            ours=max(runs, key=lambda run: run.predict(constants_without(run.group))),
+        )
+        for runs in sweeps()
+    ]
 
 
 @cache
-def plain_summaries() -> dict[str, dict[str, Errors | None]]:
+def predicted_speeds() -> dict[PlainRun, Speeds]:
+    return {run: run.predict(constants_without(run.group)) for run in (*plain_runs(), *host_runs())}
+
+
+@cache
+def plain_scores() -> dict[str, dict[str, Score | None]]:
     """By class of run, and then by figure."""
+    classes = {id: list(filter(holds, plain_runs())) for id, holds in _PLAIN_CLASSES.items()}
+    classes |= {"host": list(host_runs()), "host_well_described": [run for run in host_runs() if not run.is_rough]}
+    return {id: {figure: _speed_score(runs, figure) for figure in Speeds._fields} for id, runs in classes.items()}
+
+
+def _speed_score(runs: Iterable[PlainRun], figure: str) -> Score | None:
+    """A TPOT is scored as the speed per user that it stands for."""
+    power = -1 if figure == "tpot_seconds" else 1
+    predictions = [
+        without_range(run.group, measured**power, getattr(predicted_speeds()[run], figure) ** power)
+        for run in runs
+        if (measured := getattr(run.measured, figure))
+    ]
+    return score(predictions) if predictions[1:] else None
+
+
+def summaries() -> dict[str, dict[str, float]]:
+    """This and the next are for `accuracy --json`."""
     return {
-        id: {
-            figure: _errors(
-                [
-                    (run.group, _speed_error(figure, getattr(predicted, figure), measured))
-                    for run, predicted in predicted_speeds().items()
-                    if holds(run) and (measured := getattr(run.measured, figure))
-                ]
-            )
-            for figure in Speeds._fields
-        }
-        for id, holds in _PLAIN_CLASSES.items()
+        id: _summary(alone) | {"anchored_median": anchored.median_error}
+        for id, (alone, anchored) in speedup_scores().items()
     }
 
 
-def _speed_error(figure: str, predicted: float, measured: float) -> float:
-    """A TPOT is scored as the speed per user that it stands for."""
-    return (measured / predicted if figure == "tpot_seconds" else predicted / measured) - 1
+def plain_summaries() -> dict[str, dict[str, dict[str, float] | None]]:
+    return {id: {figure: one and _summary(one) for figure, one in each.items()} for id, each in plain_scores().items()}
 
 
-def _errors(by_group: Sequence[tuple[str, float]]) -> Errors | None:
-    errors = [abs(error) for _, error in by_group]
-    if len(errors) < 2:
-        return None
-    return Errors(
-        runs=len(errors),
-        sources=len({group for group, _ in by_group}),
-        median=median(errors),
-        worst_fifth=quantiles(errors, n=5, method="inclusive")[-1],
-    )
+def _summary(scores: Score) -> dict[str, float]:
+    return {name.removesuffix("_error"): value for name, value in asdict(scores).items()}

@@ -1,14 +1,21 @@
 """Published serving runs, each entered as a user would enter it, and predicted by Serve's own formulas."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dspark_calc.catalog import load
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.forward.constants import Constants
 from dspark_calc.scenario import Scenario
+from dspark_calc.serving.deployment import UNCORRECTED, Correction, Deployment, Timing
 from dspark_calc.serving.plan import Service, service_of
+from dspark_calc.serving.rounds import Speculation
+
+SpeedBasis = Literal["decode", "tpot", "whole"]
+"""What a source's speed per user is of: decoding alone, one over the TPOT, or the whole answer."""
+Collection = Literal["speedups", "draft_model", "host", "sweep"]
 
 _SCORED_AS = {"vLLM": "vllm", "TensorRT-LLM": "vllm", "SGLang": "sglang", "llama.cpp": "llama_cpp", "MLX": "mlx"}
 _SATURATING_USERS = 2048
@@ -33,6 +40,9 @@ class PlainRun:
     load: str
     measured: Speeds
     scenario: Scenario
+    hardware: str = ""
+    """Where the catalog's device only stands in for it."""
+    is_rough: bool = False
 
     @cached_property
     def service(self) -> Service:
@@ -45,8 +55,7 @@ class PlainRun:
         return max(min(self.service.memory(None).max_users_by_default, _SATURATING_USERS), 1)
 
     def predict(self, constants: Constants) -> Speeds:
-        deployment = replace(self.service.deployment, constants=constants)
-        timing = deployment.plain_timing(self.users)
+        timing = replace(self.service.deployment, constants=constants).plain_timing(self.users)
         if self.load == "decode_only":
             speed = timing.tokens_per_second_per_user
             return Speeds(1 / speed, self.users * speed, timing.first_token_seconds)
@@ -62,8 +71,10 @@ class Run:
     hardware: str
     engine: str
     method: str
-    plain_tokens_per_second: float
+    plain_tokens_per_second: float | None
     speedup: float
+    speed_basis: SpeedBasis = "decode"
+    collection: Collection = "speedups"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,17 +91,40 @@ class ModelledRun(Run):
 
     @property
     def states_length(self) -> bool:
-        return self.service.acceptance.is_measured
+        return self.scenario.serving.accepted_length is not None
 
     def predict(self, constants: Constants, *, anchored: bool = False) -> float:
-        """The decode speedup. `anchored` gives the model the run's baseline speed."""
-        speculation, inputs = self.service.speculation, self.service.deployment.inputs
-        assert speculation
-        if anchored:
-            inputs = inputs.model_copy(update={"plain_tokens_per_second": self.plain_tokens_per_second})
-        deployment = replace(speculation.deployment, inputs=inputs, constants=constants)
-        round = replace(speculation, deployment=deployment).round(inputs.users, speculation.acceptance.draft_tokens)
-        return deployment.step(inputs.users).total / round.token_seconds
+        """`anchored` gives the model the run's baseline speed, where it has one."""
+        assert self.service.speculation
+        speed = self.plain_tokens_per_second if anchored else None
+        return speedup_with(constants, self.service.deployment, self.service.speculation, self.speed_basis, speed)
+
+
+def speedup_with(
+    constants: Constants,
+    baseline: Deployment,
+    speculation: Speculation,
+    basis: SpeedBasis,
+    plain_tokens_per_second: float | None = None,
+) -> float:
+    """What Serve would answer with other constants, as a source counts it."""
+    users, plain = baseline.inputs.users, replace(baseline, constants=constants, correction=UNCORRECTED)
+    if plain_tokens_per_second:
+        scale = _speed(plain.plain_timing(users), basis, users) / plain_tokens_per_second
+        prompts = 1 if basis == "decode" else scale
+        plain = replace(plain, correction=Correction(step=scale, users=users, other_prompts=prompts))
+    layers = speculation.deployment.host_layers
+    drafting = replace(speculation, deployment=replace(plain, host_layers=layers) if layers else plain)
+    round = drafting.round(users, speculation.acceptance.draft_tokens)
+    if basis == "decode":
+        return plain.step(users).total / round.token_seconds
+    return _speed(drafting.timing(users, round), basis, users) / _speed(plain.plain_timing(users), basis, users)
+
+
+def _speed(timing: Timing, basis: SpeedBasis, users: int) -> float:
+    if basis == "decode":
+        return timing.tokens_per_second_per_user
+    return 1 / timing.tpot_seconds if basis == "tpot" else timing.tokens_per_second / users
 
 
 @cache
@@ -100,16 +134,38 @@ def plain_runs() -> tuple[PlainRun, ...]:
 
 
 @cache
-def modelled_runs() -> tuple[ModelledRun, ...]:
+def host_runs() -> tuple[PlainRun, ...]:
+    """With weights in host memory, or on a CPU alone."""
     return tuple(
-        ModelledRun(
-            **_facts(row),
-            scenario=_scenario(row["target"], row["serving"], row.get("drafter", {})),
+        PlainRun(
+            **{name: row[name] for name in ("id", "group", "source", "engine", "hardware")},
+            load="decode_only",
+            measured=Speeds(1 / row["tokens_per_second"], None, None),
+            scenario=scenario_of(row["target"], row["serving"] | {"drafter": "none"}),
             is_rough=row.get("rough", False),
-            assumed=row.get("assumed", ""),
         )
-        for row in load("serving_runs")["runs"]
-        if "not_modelled" not in row
+        for row in load("plain_runs")["host_runs"]
+    )
+
+
+@cache
+def modelled_runs() -> tuple[ModelledRun, ...]:
+    return tuple(_modelled(row) for row in load("serving_runs")["runs"] if "not_modelled" not in row)
+
+
+@cache
+def sweeps() -> tuple[tuple[ModelledRun, ...], ...]:
+    """Each is one setup, which its source ran at several k."""
+    return tuple(
+        tuple(
+            _modelled(
+                row
+                | {"collection": "sweep", "speedup": speedup}
+                | {"serving": row["serving"] | {"draft_tokens": drafted, "accepted_length": length}}
+            )
+            for drafted, speedup, length in row["points"]
+        )
+        for row in load("serving_runs")["sweeps"]
     )
 
 
@@ -119,7 +175,16 @@ def other_runs() -> list[tuple[Run, str]]:
 
 
 def _facts(row: dict[str, Any]) -> dict[str, Any]:
-    return {name: row[name] for name in Run.__dataclass_fields__}
+    return {field.name: row[field.name] for field in fields(Run) if field.name in row}
+
+
+def _modelled(row: dict[str, Any]) -> ModelledRun:
+    return ModelledRun(
+        **_facts(row),
+        scenario=scenario_of(row["target"], row["serving"], row.get("drafter")),
+        is_rough=row.get("rough", False),
+        assumed=row.get("assumed", ""),
+    )
 
 
 def _plain(row: dict[str, Any], urls: list[str]) -> PlainRun:
@@ -133,11 +198,13 @@ def _plain(row: dict[str, Any], urls: list[str]) -> PlainRun:
         engine=row["engine"],
         load=row["load"],
         measured=Speeds(tpot_seconds, row["tokens_per_second"], first_token_seconds),
-        scenario=_scenario(row["target"], serving | {"engine": _SCORED_AS[row["engine"]], "drafter": "none"}, {}),
+        scenario=scenario_of(row["target"], serving | {"engine": _SCORED_AS[row["engine"]], "drafter": "none"}),
     )
 
 
-def _scenario(target: str, serving: dict[str, Any], drafter: dict[str, Any]) -> Scenario:
-    changes = {"target.name": target, "target.config": PRESETS.get(target) or load("run_targets")[target]}
-    changes |= {f"serving.{name}": value for name, value in serving.items()}
-    return Scenario().changed(changes | {f"drafter.{name}": value for name, value in drafter.items()})
+def scenario_of(
+    target: str, serving: Mapping[str, Any], drafter: Mapping[str, Any] | None = None, name: str = ""
+) -> Scenario:
+    changes = {"target.name": name or target, "target.config": PRESETS.get(target) or load("run_targets")[target]}
+    changes |= {f"serving.{key}": value for key, value in serving.items()}
+    return Scenario().changed(changes | {f"drafter.{key}": value for key, value in (drafter or {}).items()})

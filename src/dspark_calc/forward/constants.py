@@ -19,10 +19,13 @@ class Constants(NamedTuple):
     queue_exponent: Operand
     server_round_seconds: Operand
     desktop_token_seconds: Operand
-    rollback_steps: Operand
+    state_block_seconds: Operand
     tokens_per_pass: Operand
     host_share: Operand
-    handover_seconds: Operand
+    pcie_share: Operand
+    cuda_narrow_share: Operand
+    small_pass_seconds: Operand
+    reread_share: Operand
 
 
 MEANINGS: Mapping[str, tuple[str, str]] = {
@@ -30,17 +33,20 @@ MEANINGS: Mapping[str, tuple[str, str]] = {
     "token_seconds": ("τ", "seconds to sample and keep track of one decoded token"),
     "expert_matmul_share": ("μ", "share of the best matmul rate that a GPU server's expert kernels reach"),
     "routing_exponent": ("ρ", "routing is uneven, so n tokens reach as many experts as n^ρ independent ones"),
-    "link_share": ("β", "share of its peak rate that a link inside a machine reaches on a pass's messages"),
+    "link_share": ("β", "share of its peak rate that NVLink or xGMI reaches on a pass's messages"),
     "amd_share": ("α", "share of an AMD device's rates that vLLM and SGLang reach"),
     "narrow_flops_per_byte": ("ν", "FLOPs per byte of bandwidth in llama.cpp's and MLX's small batches, without CUDA"),
     "prefill_block_seconds": ("λp", "seconds for a GPU server to launch one block for a prompt, outside a CUDA graph"),
     "queue_exponent": ("γ", "among c users, a new prompt waits for c^γ − 1 others"),
     "server_round_seconds": ("os", "seconds of bookkeeping in a round of vLLM or SGLang"),
-    "desktop_token_seconds": ("od", "seconds for llama.cpp or MLX to sample one verified position on the host"),
-    "rollback_steps": ("σ", "steps to roll a recurrent state back, for each square root of the positions checked"),
+    "desktop_token_seconds": ("od", "seconds for llama.cpp or MLX to sample one drafted position on the host"),
+    "state_block_seconds": ("σ", "seconds for each block and drafted position, in a target that keeps a state"),
     "tokens_per_pass": ("z", "tokens that add as much unexplained time to a pass as the pass has by itself"),
     "host_share": ("η", "share of the host's read bandwidth that llama.cpp's CPU kernels reach"),
-    "handover_seconds": ("λh", "seconds for a pass to go from the GPU to the CPU and back"),
+    "pcie_share": ("βp", "share of PCIe's peak rate that a pass's messages between devices reach"),
+    "cuda_narrow_share": ("νc", "share of the best matmul rate in llama.cpp's small quantized batches, on CUDA"),
+    "small_pass_seconds": ("op", "seconds for llama.cpp or MLX to start a draft model's pass and fetch its token"),
+    "reread_share": ("ω", "share of the weights that mlx-lm reads again for each drafted token that it verifies"),
 }
 """Each one's symbol, and what it stands for."""
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from dspark_calc.core.tensors import Role
 from dspark_calc.forward.weights import Weights, weights_of
 from dspark_calc.target import Target
+from dspark_calc.target.model import KV_VALUE_BYTES
 
 _BLOCKS_FOR_ROUTING = 2
 """Choosing the experts, and gathering and scattering their tokens."""
@@ -39,6 +40,9 @@ class Network:
     first_expert_layer: int = 0
     kv_bytes: Callable[[float], float] = no_cache
     """Of one sequence at a context length, in 16 bits."""
+    sparse_reads: Callable[[float], tuple[float, float]] | None = None
+    """Under sparse attention, the bytes of it that a token reads: those that it picks, and those that it scans."""
+    scanning_heads: int = 0
     kv_heads: int = 1
     queries_per_kv_head: float = 1
     prefill_attention_share: float = 1
@@ -72,13 +76,23 @@ class Network:
             return self.expert_params * (self.expert_bits or self.bits) / 8
         return (self.dense_params - self.head_params) * self.bits / 8
 
+    @property
+    def movable_active_params(self) -> float:
+        return self.active_expert_params or self.dense_params - self.head_params
+
     def share_in(self, host_layers: int) -> float:
         """Of the movable bytes, those of the first so many layers."""
         return max(host_layers - self.first_expert_layer, 0) / (self.layers - self.first_expert_layer)
 
     def attention_flops(self, context_tokens: float) -> float:
         """For one decoded token: each query head multiplies and adds every cached value, which is two bytes."""
-        return self.kv_bytes(context_tokens) * self.queries_per_kv_head
+        if self.sparse_reads is None:
+            return self.kv_bytes(context_tokens) * self.queries_per_kv_head
+        picked, scanned = self.sparse_reads(context_tokens)
+        return picked * self.queries_per_kv_head + scanned * min(self.scanning_heads, self.queries_per_kv_head)
+
+    def read_kv_bytes(self, context_tokens: float) -> float:
+        return sum(self.sparse_reads(context_tokens)) if self.sparse_reads else self.kv_bytes(context_tokens)
 
     def prefill_flops_per_token(self, prompt_tokens: float) -> float:
         """A prompt's tokens see half of it on average, and do not go through the output head."""
@@ -114,6 +128,8 @@ def network_of(target: Target, weights: Weights) -> Network:
         top_k=max(target.top_k, 1),
         first_expert_layer=min(target.config.get("first_k_dense_replace") or 0, target.layers - 1) if share else 0,
         kv_bytes=target.kv_bytes,
+        sparse_reads=partial(_sparse_reads, target) if any(cache.picked_tokens for cache in target.caches) else None,
+        scanning_heads=target.config.get("index_n_heads") or target.heads,
         kv_heads=max(target.kv_heads, 1),
         # Latent attention caches one vector that serves every head as both key and value.
         queries_per_kv_head=(2 if latent else 1) * target.heads / max(target.kv_heads, 1),
@@ -134,9 +150,25 @@ def mtp_network(target: Network) -> Network:
         first_expert_layer=0,
         expert_params=target.expert_params / target.layers,
         kv_bytes=lambda context_tokens: target.kv_bytes(context_tokens) / target.layers,
+        sparse_reads=(lambda tokens: _per_layer(reads(tokens), target.layers)) if (reads := target.sparse_reads) else None,
         state_bytes=0,
         keeps_state=False,
     )
+
+
+def _per_layer(sizes: tuple[float, float], layers: int) -> tuple[float, float]:
+    return sizes[0] / layers, sizes[1] / layers
+
+
+def _sparse_reads(target: Target, context_tokens: float) -> tuple[float, float]:
+    picked = scanned = 0.0
+    for cache, layers in target.caches.items():
+        size, limit = KV_VALUE_BYTES * layers * cache.values_per_token, cache.picked_tokens or cache.window_tokens
+        if limit:
+            picked += size * min(context_tokens, limit)
+        else:
+            scanned += size * context_tokens
+    return picked, scanned
 
 
 def _blocks(target: Target) -> int:

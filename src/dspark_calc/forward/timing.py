@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, Quantity, value_of
 from dspark_calc.core.results import Term
 from dspark_calc.forward.constants import FITTED, Constants
@@ -19,8 +20,7 @@ LINKS = Term("links", "Links")
 LAUNCHES = Term("launches", "Launching kernels", "Launching layers")
 SAMPLING = Term("sampling", "Sampling")
 
-NARROW_BATCH_TOKENS = 32
-"""From about this many tokens on, llama.cpp and MLX leave their matrix-vector kernels for real matmuls."""
+NARROW_TOKENS, CUDA_NARROW_TOKENS = judged("speed.narrow_tokens"), judged("speed.cuda_narrow_tokens")
 DEVICE_BATCH_TOKENS = 32
 """From this many tokens on, llama.cpp copies the host's weights to the device: GGML_OP_OFFLOAD_MIN_BATCH."""
 MICRO_BATCH_TOKENS = 512
@@ -61,7 +61,8 @@ def pass_terms(work: Work, batch: Batch, constants: Constants) -> dict[str, Oper
     if work.host:
         terms[HOST] = _host_seconds(work, work.host, sequences, tokens, constants)
     if work.latency_seconds:
-        per_token = max(work.inside_link_seconds / constants.link_share, work.network_link_seconds, key=value_of)
+        share = constants.pcie_share if work.is_pcie else constants.link_share
+        per_token = max(work.inside_link_seconds / share, work.network_link_seconds, key=value_of)
         terms[LINKS] = work.latency_seconds + tokens * per_token
     terms[LAUNCHES] = work.blocks * constants.block_seconds
     if not work.is_drafter:
@@ -77,12 +78,11 @@ def _reached(work: Work, tokens: Operand, constants: Constants) -> Operand:
 def _host_seconds(work: Work, host: HostWork, sequences: Operand, tokens: Operand, constants: Constants) -> Operand:
     """The CPU multiplies a small batch. For a larger one, the device fetches the weights that it needs."""
     cache = host.cache_seconds and sequences * host.cache_seconds / constants.host_share
-    handovers = host.handovers * constants.handover_seconds
     if value_of(tokens) < DEVICE_BATCH_TOKENS:
         reading = host.read_seconds / constants.host_share
         if work.experts_seconds:
             reading = reading * _reached(work, tokens, constants)
-        return (reading**2 + (tokens * host.token_seconds) ** 2) ** 0.5 + handovers + cache
+        return (reading**2 + (tokens * host.token_seconds) ** 2) ** 0.5 + cache
     copies = math.ceil(value_of(tokens) / MICRO_BATCH_TOKENS)
     seconds = copies * host.copy_seconds
     return (seconds * _reached(work, tokens / copies, constants) if work.experts_seconds else seconds) + cache
@@ -92,9 +92,6 @@ def _arithmetic(work: Work, batch: Batch, tokens: Operand, idle: float, constant
     """Dense matmuls hide behind reading their weights, until they take as long. Attention and experts do not."""
     rows = work.tile_rows + idle * tokens
     dense = rows * work.body_seconds + idle * batch.tokens * work.head_seconds
-    if work.narrow_seconds and value_of(tokens) > 1:
-        narrow_tokens = min(tokens - 1, NARROW_BATCH_TOKENS, key=value_of)
-        dense = dense + narrow_tokens * work.narrow_seconds / constants.narrow_flops_per_byte
     mark = "d" * work.is_drafter
     dense = named(dense, f"td{mark}", "the dense matmuls alone, s")
     reading = named(work.weights_seconds, f"tw{mark}", "reading their weights alone, s")
@@ -102,6 +99,11 @@ def _arithmetic(work: Work, batch: Batch, tokens: Operand, idle: float, constant
     if value_of(batch.prompt_tokens):
         attention = attention + batch.prompt_tokens * work.prefill_attention_seconds
     seconds = (reading**2 + dense**2) ** 0.5 - reading + idle * attention
+    if work.narrow_seconds and value_of(tokens) > 1:
+        # A matrix-vector kernel unpacks the weights again for each token, until a real matmul takes over.
+        further = min(tokens - 1, CUDA_NARROW_TOKENS if work.is_cuda else NARROW_TOKENS, key=value_of)
+        rate = constants.cuda_narrow_share if work.is_cuda else constants.narrow_flops_per_byte
+        seconds = seconds + further * work.narrow_seconds / rate
     if not work.expert_seconds:
         return seconds
     experts = tokens * work.expert_seconds

@@ -16,7 +16,7 @@ CONTAINERS = ("gguf", "mlx")
 """These hold weights of any width, and quantize the embedding and the output head too."""
 _SERVED_AS = {"fp16": "bf16", "fp32": "bf16", "mxfp8": "fp8", "fp4": "nvfp4"}
 _TABLES = {Role.EMBEDDING, Role.OUTPUT_HEAD}
-_UNQUANTIZED_BITS = 14
+UNQUANTIZED_BITS = 14
 _BITS_BESIDE_EXPERTS = 8.5
 """A mixture of experts that is quantized below this keeps its other weights at about this width, except in MLX."""
 _MOST_TAKEN_FROM_EXPERTS = 0.2
@@ -42,7 +42,7 @@ def weights_of(target: Target, bits: float | None = None, weight_format: str | N
     head = [part for part in stored if part.role is (Role.EMBEDDING if target.tied else Role.OUTPUT_HEAD)]
     dense = [part for part in stored if part.role not in {Role.ROUTED_EXPERTS, Role.LOOKUP, *_TABLES}]
     experts = [part for part in stored if part.role is Role.ROUTED_EXPERTS] or dense
-    is_unquantized = bits is not None and bits >= _UNQUANTIZED_BITS
+    is_unquantized = bits is not None and bits >= UNQUANTIZED_BITS
     formats = ("bf16", "bf16") if is_unquantized else (_main_format(dense), _main_format(experts))
     mean = target.weight_bits if stored is target.stored else _mean_bits(stored)
     widths = _mean_bits(dense), _mean_bits(head), _mean_bits(experts)

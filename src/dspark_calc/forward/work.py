@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dspark_calc.catalog.hardware import CPU
-from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.forward.network import Network
+from dspark_calc.forward.weights import UNQUANTIZED_BITS
 from dspark_calc.hardware import Cluster, NumberFormat, best_flops_per_second, read_bytes_per_second
 
 Note = Callable[[str, float, str], Operand]
@@ -46,8 +46,6 @@ class HostWork(NamedTuple):
     cache_seconds: Operand
     """For one sequence, and the next for one token."""
     token_seconds: Operand
-    handovers: Operand
-    """Times that a pass goes to the CPU and back."""
 
 
 class Work(NamedTuple):
@@ -66,7 +64,7 @@ class Work(NamedTuple):
     attention_seconds: Operand
     prefill_attention_seconds: Operand
     narrow_seconds: Operand
-    """At one FLOP for each byte of bandwidth. Only where small batches lack tensor-core kernels."""
+    """In a matrix-vector kernel: at the best matmul's rate on CUDA, else at one FLOP for each byte of bandwidth."""
     latency_seconds: Operand
     inside_link_seconds: Operand
     network_link_seconds: Operand
@@ -78,6 +76,9 @@ class Work(NamedTuple):
     is_amd_server: bool
     is_drafter: bool
     is_cpu: bool
+    is_cuda: bool
+    is_pcie: bool
+    """The slowest link inside a machine is PCIe."""
     host: HostWork | None
 
 
@@ -111,11 +112,17 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
     experts = own("E", network.expert_params, "weights in routed experts")
     share = own("e", network.expert_share, "share of experts that one token uses")
     expert_bytes = own("be", (network.expert_bits or network.bits) / 8, "bytes per expert weight")
-    cached = network.kv_bytes(site.decode_context_tokens) * site.kv_bits / 16 * kv_copies(network, cluster)
+    cached = network.read_kv_bytes(site.decode_context_tokens) * site.kv_bits / 16 * kv_copies(network, cluster)
     attention = network.attention_flops(site.decode_context_tokens)
     prefill_attention = network.prefill_attention_share * network.attention_flops(site.prefill_context_tokens)
     vendors = {device.vendor for device in cluster.kinds_of_device}
-    is_narrow = not site.is_server and not vendors <= {"nvidia", CPU.vendor}
+    is_cuda = vendors == {"nvidia"}
+    narrow: Operand = 0
+    # On CUDA, 16-bit weights have tensor-core kernels for any batch.
+    is_quantized = (network.expert_bits or network.bits) < UNQUANTIZED_BITS
+    if not site.is_server and vendors != {CPU.vendor} and (is_quantized or not is_cuda):
+        on_device = network.active_params - (value_of(host.share) * network.movable_active_params if host else 0)
+        narrow = 2 * own("A", on_device, "weights that one token uses") / (rate("bf16") if is_cuda else bandwidth)
     if host and not network.expert_params:
         cached *= 1 - value_of(host.share)
     tile_rows = max(device.tile_rows for device in cluster.kinds_of_device)
@@ -124,16 +131,14 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
         weights_seconds=dense_bytes / bandwidth,
         experts_seconds=experts and experts * expert_bytes / bandwidth,
         expert_share=share,
-        cache_seconds=own("K", cached, "KV bytes for one user, midway through the answer") / bandwidth,
+        cache_seconds=own("K", cached, "KV bytes that one user reads, midway through the answer") / bandwidth,
         state_seconds=network.state_bytes and own("S", network.state_bytes, "bytes of recurrent state") / bandwidth,
         body_seconds=2 * body / rate(network.dense_format),
         head_seconds=2 * head / rate("bf16"),
         expert_seconds=experts and 2 * experts * share / rate(network.expert_format),
         attention_seconds=own("Q", attention, "attention FLOPs for a decoded token") / rate("bf16"),
         prefill_attention_seconds=own("Qp", prefill_attention, "attention FLOPs for a prompt token") / rate("bf16"),
-        narrow_seconds=2 * own("A", network.active_params, "weights that one token uses") / bandwidth
-        if is_narrow
-        else 0,
+        narrow_seconds=narrow,
         latency_seconds=latency,
         inside_link_seconds=inside_link,
         network_link_seconds=network_link,
@@ -146,6 +151,8 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
         is_amd_server=site.is_server and "amd" in vendors,
         is_drafter=is_drafter,
         is_cpu=CPU.vendor in vendors,
+        is_cuda=is_cuda,
+        is_pcie=cluster.crosses_pcie,
         host=host,
     )
 
@@ -156,18 +163,15 @@ def _host_work(network: Network, site: Site, note: Note) -> HostWork | None:
     host, has_experts = site.cluster.host, network.expert_params > 0
     size = note("Y", share * network.movable_bytes, "bytes of weights in host memory")
     bandwidth = note("Bh", read_bytes_per_second(host), "bytes per second that the host can read from its memory")
-    bus = judged("speed.bus_share") * site.cluster.host_link.bytes_per_second
-    used = network.active_expert_params if has_experts else network.dense_params - network.head_params
     cached = network.kv_bytes(site.decode_context_tokens) * site.kv_bits / 16 + 2 * network.state_bytes
     return HostWork(
         share=note("h", share, f"share of the {'experts' if has_experts else 'layers'} in host memory"),
         read_seconds=size / bandwidth,
-        copy_seconds=size / note("Bb", bus, "bytes per second copied to the device"),
+        copy_seconds=size / note("Bb", site.cluster.host_link_bytes_per_second, "bytes per second copied to the device"),
         cache_seconds=0 if has_experts else note("Kh", share * cached, "cached bytes of one user there") / bandwidth,
         token_seconds=2
-        * note("Ah", share * used, "weights there that one token uses")
+        * note("Ah", share * network.movable_active_params, "weights there that one token uses")
         / note("Fh", best_flops_per_second(host), "FLOPs per second of the CPU"),
-        handovers=note("Nh", site.host_layers - network.first_expert_layer if has_experts else 1, "handovers"),
     )
 
 

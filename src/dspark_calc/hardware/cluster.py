@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal
 
 from dspark_calc.catalog.hardware import CPU, LINKS, Device, Link
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.hardware.devices import NumberFormat, best_flops_per_second, read_bytes_per_second
 from dspark_calc.hardware.links import all_reduce_seconds, hop_links, is_inside_machine, round_trip_seconds, slowest
 
@@ -49,9 +50,14 @@ class Cluster:
         return self.machines == 1 and not any(device.unified_memory for device in self.kinds_of_device)
 
     @property
-    def host_link(self) -> Link:
+    def host_link_bytes_per_second(self) -> float:
         """A card whose slot is not known, or that names its link to other cards, is taken to have PCIe 4."""
-        return LINKS["pcie5" if self.devices[0].interconnect == "pcie5" else "pcie4"]
+        link = LINKS["pcie5" if self.devices[0].interconnect == "pcie5" else "pcie4"]
+        return judged("speed.bus_share") * link.bytes_per_second
+
+    @cached_property
+    def crosses_pcie(self) -> bool:
+        return any(link.id.startswith("pcie") for link in self._kinds_of_link)
 
     @cached_property
     def memory_bytes(self) -> int:

@@ -5,25 +5,26 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple, Self
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.core.results import Breakdown, Term
-from dspark_calc.forward import Proposer
+from dspark_calc.drafter import Drafter
 from dspark_calc.forward.timing import LINKS, Batch, named, pass_seconds, total
 from dspark_calc.forward.work import ACTIVATION_BYTES, Work, hop_seconds_per_byte, work_of
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.serving.deployment import Deployment, Timing
-from dspark_calc.serving.drafters import ServedDrafter
 
 DRAFTER_PASS = Term("drafter_pass", "Drafter pass")
 MARKOV_STEPS = Term("markov_steps", "Markov steps")
+REREADING = Term("rereading", "Reading the weights again")
 ROLLBACK = Term("rollback", "Rolling back the state")
 OVERHEAD = Term("overhead", "Engine overhead")
 TRIMMING = Term("trimming", "Choosing what to verify")
 
-LOOKUP_HIT_SHARE = 0.55
-"""Of the steps, those in which n-gram lookup finds a draft: (2.96 − 1) / (4.59 − 1), from one run of vLLM."""
-TRIMMING_COST = 0.065
-"""What adaptive verification adds to a round. With nothing to trim, DeepSeek-V4 in vLLM lost 5 to 8%."""
+LOOKUP_KEPT_SHARE = judged("speed.lookup_kept_share")
+TRIMMING_COST = judged("speed.trimming_cost")
+_REREAD_TOKENS = 11
+"""MLX's quantized matmul reads the weights for each row up to about 12 rows: ml-explore/mlx issue 4265."""
 
 
 class Round(NamedTuple):
@@ -44,7 +45,7 @@ class Speculation:
     """A drafter on a deployment, at any load and k."""
 
     deployment: Deployment
-    drafter: ServedDrafter | Proposer
+    drafter: Drafter
     acceptance: Acceptance
     adaptive: bool = False
     round_scale: float = 1
@@ -52,10 +53,6 @@ class Speculation:
     """Both are measured over modelled."""
     lookup_verified: float | None = None
     """The drafted tokens in a mean step of n-gram lookup, where a log shows them."""
-
-    @property
-    def proposer(self) -> Proposer:
-        return self.drafter if isinstance(self.drafter, Proposer) else self.drafter.proposer
 
     def measured(self, tokens_per_second: float) -> Self:
         """Corrected to the speed that the user saw at the scenario's load, and so in proportion at any other."""
@@ -96,29 +93,33 @@ class Speculation:
         return self.timing(users, self.round(users, draft_tokens))
 
     def _round(self, users: int, draft_tokens: int, verified_tokens: int) -> Round:
-        deployment, length = self.deployment, self.acceptance.length_at(verified_tokens)
+        deployment, method, length = self.deployment, self.drafter.method, self.acceptance.length_at(verified_tokens)
         note, constants, concurrency = deployment.note, deployment.constants, deployment.concurrency(users)
         drafted = verified = note("k", draft_tokens, "draft tokens")
-        if self.proposer.is_lookup:
-            mean = max(self.lookup_verified or LOOKUP_HIT_SHARE * draft_tokens, length - 1)
-            verified = note("kv", mean, "tokens verified in a mean step: lookup often finds no draft")
+        if not (method.has_weights or deployment.engine.verifies_full_lookup):
+            found = min(self.lookup_verified or (length - 1) / LOOKUP_KEPT_SHARE, draft_tokens)
+            verified = note("kv", max(found, length - 1), "tokens verified in a mean step: lookup often finds no draft")
         elif verified_tokens < draft_tokens:
             verified = note("kv", verified_tokens, "draft tokens that are verified at this load")
         tokens = named(concurrency * (verified + 1), "n", "tokens verified in a round")
         terms = deployment.target_pass(concurrency, tokens)
-        if not self.proposer.is_lookup:
-            if deployment.cluster.split == "pipeline":
-                terms[LINKS] = terms[LINKS] + tokens * self._captured_seconds
+        if method.has_weights:
             terms |= self._drafting(concurrency, drafted)
-        if deployment.target.keeps_state:
-            terms[ROLLBACK] = (
-                constants.rollback_steps
-                * (verified + 1) ** 0.5
-                * note("T", deployment.step(users).total, "a decode step, s")
-            )
-        terms[OVERHEAD] = (
-            constants.server_round_seconds if deployment.site.is_server else constants.desktop_token_seconds * tokens
-        )
+        if deployment.cluster.split == "pipeline" and self.drafter.captured_layers:
+            terms[LINKS] = terms[LINKS] + tokens * self._captured_seconds
+        if method.is_whole_model and deployment.engine.kernels == "mlx":
+            again = constants.reread_share * min(verified, _REREAD_TOKENS, key=value_of)
+            terms[REREADING] = deployment.anchor.scale * again * deployment.work.weights_seconds
+        if self._replays:
+            terms[ROLLBACK] = self._replay_seconds(users, verified_tokens, value_of(verified) / verified_tokens)
+        elif deployment.target.keeps_state:
+            terms[ROLLBACK] = verified * deployment.work.blocks * constants.state_block_seconds
+        if deployment.site.is_server:
+            terms[OVERHEAD] = constants.server_round_seconds
+        else:
+            terms[OVERHEAD] = concurrency * verified * constants.desktop_token_seconds
+            if method.is_whole_model:
+                terms[OVERHEAD] = terms[OVERHEAD] + drafted * constants.small_pass_seconds
         if self.adaptive:
             terms[TRIMMING] = TRIMMING_COST * note("Rf", value_of(total(terms)), "the rest of the round, s")
         modelled = Breakdown("seconds", terms)
@@ -126,29 +127,59 @@ class Speculation:
 
     def _drafting(self, users: Operand, drafted: Operand) -> dict[str, Operand]:
         constants, scale = self.deployment.constants, self.deployment.anchor.scale
-        if self.proposer.token_by_token:
-            return {DRAFTER_PASS: scale * drafted * pass_seconds(self._work, Batch(users, users), constants)}
+        if self.drafter.method.passes == "token":
+            later = self._token_passes.get(users) or pass_seconds(self._work, Batch(users, users), constants)
+            self._token_passes[users] = later
+            if not self.deployment.site.is_server:
+                return {DRAFTER_PASS: scale * drafted * later}
+            # A server's first pass takes in every position of the last verification, accepted or not.
+            first = pass_seconds(self._work, Batch(users, users, users * drafted), constants)
+            return {DRAFTER_PASS: scale * (first + (drafted - 1) * later)}
         terms: dict[str, Operand] = {
             DRAFTER_PASS: scale * pass_seconds(self._work, Batch(users, users * drafted), constants)
         }
-        if self.proposer.markov_params:
+        if self.drafter.markov_step_params:
             read, multiply = self._markov_seconds
             terms[MARKOV_STEPS] = scale * drafted * (read + users * multiply + constants.block_seconds)
         return terms
 
     @cached_property
+    def _token_passes(self) -> dict[Operand, Operand]:
+        return {}
+
+    @cached_property
+    def _replays(self) -> bool:
+        """llama.cpp keeps a state for each drafted position only for drafters that are built on the target."""
+        method = self.drafter.method
+        is_apart = method.is_whole_model or not method.has_weights
+        return is_apart and self.deployment.target.keeps_state and self.deployment.engine.kernels == "llama_cpp"
+
+    def _replay_seconds(self, users: int, drafted: int, drafting_share: float) -> Operand:
+        """It saves the states to the host. After a rejection it restores them, and runs the accepted tokens again."""
+        deployment, note, length = self.deployment, self.deployment.note, self.acceptance.length_at(drafted)
+        all_accepted = length - (self.acceptance.length_at(drafted - 1) if drafted > 1 else 1)
+        rejections = users * max(drafting_share - all_accepted, 0)
+        size = deployment.target.state_bytes + (self.drafter.network.state_bytes if self.drafter.method.has_weights else 0)
+        cluster = deployment.cluster
+        rate = cluster.host_link_bytes_per_second if cluster.has_host_memory else cluster.bytes_per_second
+        copies = note("rc", users * drafting_share + rejections, "states saved or restored in a round")
+        replay = value_of(total(deployment.target_pass(users, users * length)))
+        return copies * note("ts", size / rate, "copying one user's states, s") + note(
+            "rr", rejections / users, "share of rounds with a rejection"
+        ) * note("tr", replay, "a pass over the accepted tokens, s")
+
+    @cached_property
     def _work(self) -> Work:
-        return work_of(self.proposer.network, self.deployment.site, self.deployment.note, is_drafter=True)
+        return work_of(self.drafter.network, self.deployment.site, self.deployment.note, is_drafter=True)
 
     @cached_property
     def _markov_seconds(self) -> tuple[Operand, Operand]:
         """Each step waits for the token before it, so each reads the table again."""
         note, cluster = self.deployment.note, self.deployment.cluster
-        table = note("Wm", self.proposer.markov_params, "weights of one Markov step")
-        size = note("bd", self.proposer.network.bits / 8, "drafter's bytes per weight")
-        return table * size / note(
-            "B", cluster.bytes_per_second, "bytes per second read from memory"
-        ), 2 * table / self._rate
+        table = note("Wm", self.drafter.markov_step_params, "weights of one Markov step")
+        size = note("bd", self.drafter.network.bits / 8, "drafter's bytes per weight")
+        bandwidth = note("B", cluster.bytes_per_second, "bytes per second read from memory")
+        return table * size / bandwidth, 2 * table / self._rate
 
     @property
     def _rate(self) -> Operand:
@@ -158,22 +189,23 @@ class Speculation:
     @cached_property
     def _captured_seconds(self) -> Operand:
         """In a pipeline, one token's captured states cross the hops to the drafter."""
-        note, size = self.deployment.note, ACTIVATION_BYTES * self.proposer.network.hidden_size
-        captured = note("Hc", size * self.proposer.captured_layers, "bytes of one token's captured states")
+        note, size = self.deployment.note, ACTIVATION_BYTES * self.deployment.target.hidden_size
+        captured = note("Hc", size * self.drafter.captured_layers, "bytes of one token's captured states")
         return captured * hop_seconds_per_byte(self.deployment.cluster, note)
 
     @cached_property
     def _prefill_seconds(self) -> Operand:
         """A block drafter fuses each prompt token's states and projects them to keys and values. Others run in full."""
-        deployment, network = self.deployment, self.proposer.network
-        if self.proposer.is_lookup:
+        deployment, drafter = self.deployment, self.drafter
+        if not drafter.method.has_weights:
             return 0
-        params = network.hidden_size * (self.proposer.captured_layers * network.hidden_size + network.kv_bytes(1) / 2)
-        if self.proposer.token_by_token:
-            params = network.active_params - network.head_params
-        per_token = 2 * deployment.note("Wp", params, "drafter's weights that a prompt token meets") / self._rate
-        if deployment.cluster.split == "pipeline":
-            per_token = per_token + self._captured_seconds
-        seconds = deployment.prefill_tokens * per_token
+        network, tokens = drafter.network, deployment.prefill_tokens
+        if drafter.method.passes == "token":
+            seconds = pass_seconds(self._work, Batch(0, 1, tokens), deployment.constants)
+        else:
+            params = network.hidden_size * (drafter.captured_layers * network.hidden_size + network.kv_bytes(1) / 2)
+            seconds = tokens * 2 * deployment.note("Wp", params, "drafter's weights that a prompt token meets") / self._rate
+        if deployment.cluster.split == "pipeline" and drafter.captured_layers:
+            seconds = seconds + tokens * self._captured_seconds
         faster = deployment.prefill_scale
         return seconds if faster >= 1 else deployment.note("sp", faster, "measured over modelled prefill") * seconds
