@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import Operand, given, value_of
 from dspark_calc.core.results import Breakdown, Term
+from dspark_calc.drafter import Drafter
 from dspark_calc.engines import Engine
 from dspark_calc.forward import Network, Weights, network_of
 from dspark_calc.forward.constants import EXPLAINED, FITTED, Constants
@@ -16,7 +17,6 @@ from dspark_calc.forward.work import Note, Site, Work, bare, work_of
 from dspark_calc.hardware import Cluster
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.serving.cluster import cluster_of, device_usd_per_hour
-from dspark_calc.serving.drafters import ServedDrafter
 from dspark_calc.serving.memory import host_layers_for
 from dspark_calc.target import Target
 
@@ -274,13 +274,13 @@ def deployment_of(
     target: Target,
     weights: Weights,
     engine: Engine,
-    drafter: ServedDrafter | None = None,
+    drafter: Drafter | None = None,
     correction: Correction = UNCORRECTED,
 ) -> Deployment:
     """A drafter bears on it only by pushing more of the target into host memory."""
     load, network = inputs.model_copy(update=_ANY_DRAFTER), network_of(target, weights)
     whole = _shared(load, network, engine, 0, correction)
-    if not (engine.kernels == "llama_cpp" and whole.cluster.has_host_memory):
+    if not (engine.offloads and whole.cluster.has_host_memory):
         return whole
     if (inputs.host_layers or 0) > target.layers:
         raise InputError(f"This model has {target.layers} layers. Enter at most that many.", "serving.host_layers")

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Literal
 
 from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.core.results import Breakdown, Term
+from dspark_calc.drafter import Drafter
 from dspark_calc.forward import Network, Weights
 from dspark_calc.forward.work import kv_copies
-from dspark_calc.serving.drafters import ServedDrafter
 from dspark_calc.target import Target
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ STAGING = Term("staging", "Room for weights copied from the host")
 ENGINE = Term("engine", "Engine")
 TARGET_CACHE = Term("target_cache", "Target KV cache")
 DRAFTER_CACHE = Term("drafter_cache", "Drafter KV cache")
+LONGEST_REQUEST = Term("longest_request", "Room for the longest request")
 STATE = Term("state", "Recurrent state")
 
 
@@ -52,45 +53,52 @@ def memory_of(
     deployment: Deployment,
     target: Target,
     weights: Weights,
-    drafter: ServedDrafter | None,
+    drafter: Drafter | None,
     draft_tokens: int | None = None,
 ) -> Memory:
-    inputs, cluster, note = deployment.inputs, deployment.cluster, deployment.note
+    inputs, cluster, engine, note = deployment.inputs, deployment.cluster, deployment.engine, deployment.note
+    drafted = (draft_tokens or drafter.usual_draft_tokens) if drafter and drafter.method.drafts else 0
+    copies = note("r", engine.state_copies(drafted, inputs.cached_prompt_share > 0), "states kept for each user")
     devices = note("G", cluster.count, "devices")
     params = note("P", target.params, "target's parameters, every expert included")
     fixed: dict[str, Operand] = {TARGET_WEIGHTS: params * note("b", weights.bits, "its mean bits per weight") / 8}
     each: dict[str, Operand] = {TARGET_CACHE: _kv_bytes(deployment, deployment.target, "K", "target's")}
     divided_bytes = target.routed_expert_params * weights.expert_bits / 8
     if target.state_bytes:
-        state = note("S", target.state_bytes, "bytes of one recurrent state")
-        each[STATE] = note("r", 2, "the state, and a copy to roll back to") * state if drafter else state
+        each[STATE] = copies * note("S", target.state_bytes, "bytes of one recurrent state")
     host_weights, host_per_user = _move_to_host(deployment, fixed, each)
     if drafter and drafter.loaded_params:
         loaded = note("Pd", drafter.loaded_params, "drafter's parameters, without tables that the engine shares")
         fixed[DRAFTER_WEIGHTS] = loaded * note("bd", drafter.bits, "drafter's bits per weight") / 8
-        each[DRAFTER_CACHE] = _kv_bytes(deployment, drafter.proposer.network, "Kd", "drafter's")
-        divided_bytes += drafter.proposer.network.expert_params * drafter.bits / 8
+        each[DRAFTER_CACHE] = _kv_bytes(deployment, drafter.network, "Kd", "drafter's")
+        if drafter.network.state_bytes:
+            each[DRAFTER_CACHE] += copies * note("Sd", drafter.network.state_bytes, "bytes of the drafter's state")
+        divided_bytes += drafter.network.expert_params * drafter.bits / 8
     if cluster.data_ways > 1:
         whole = max(sum(map(value_of, fixed.values())) - divided_bytes, 0)
         fixed[COPIES] = (devices - 1) * note("Z", whole, "bytes outside the routed experts, which every device holds")
     weight_bytes = sum(map(value_of, fixed.values()))
+    if longest := _longest_request_bytes(deployment, drafter):
+        fixed[LONGEST_REQUEST] = note("Kl", longest, "KV bytes of the longest request, beyond those of a mean one")
     fixed[ENGINE] = devices * note("R", RUNTIME_BYTES, "bytes that an engine needs")
 
     users = deployment.concurrency(inputs.users)
     per_user = max(math.ceil(sum(map(value_of, each.values()))), 1)
     limits: dict[Literal["memory", "host", "engine"], float] = {
-        "memory": (cluster.memory_bytes - weight_bytes - value_of(fixed[ENGINE])) // per_user,
+        "memory": (cluster.memory_bytes - sum(map(value_of, fixed.values()))) // per_user,
         "host": (cluster.host.memory_bytes - host_weights) // max(host_per_user, 1),
+        "engine": engine.max_users or math.inf,
     }
     limit = min(limits, key=limits.__getitem__)
     most = max(int(limits[limit]), 0)
-    default_bytes = cluster.memory_bytes * min(map(deployment.engine.memory_share, cluster.kinds_of_device))
+    free = cluster.memory_bytes * min(map(engine.memory_share, cluster.kinds_of_device)) - weight_bytes
+    by_default = min((free - longest) // per_user, engine.users_by_default(free, target.state_bytes, drafted), most)
     return Memory(
         used=Breakdown("memory_bytes", fixed | {name: users * size for name, size in each.items()}),
         capacity_bytes=cluster.memory_bytes,
         bytes_per_user=per_user,
         max_users=most,
-        max_users_by_default=min(max(math.floor((default_bytes - weight_bytes) / per_user), 0), most),
+        max_users_by_default=max(int(by_default), 0),
         host_bytes=round(host_weights + inputs.users * host_per_user),
         host_capacity_bytes=cluster.host.memory_bytes,
         limit=limit,
@@ -98,7 +106,7 @@ def memory_of(
 
 
 def host_layers_for(
-    deployment: Deployment, target: Target, weights: Weights, drafter: ServedDrafter | None, draft_tokens: int | None
+    deployment: Deployment, target: Target, weights: Weights, drafter: Drafter | None, draft_tokens: int | None
 ) -> int:
     """The fewest with which the load fits. If none do, the fewest for one user, so that fewer users can be offered."""
 
@@ -134,6 +142,20 @@ def _move_to_host(deployment: Deployment, fixed: dict[str, Operand], each: dict[
     per_user = share * sum(map(value_of, each.values()))
     each |= {name: size * (1 - note("h", share, "share of the layers in host memory")) for name, size in each.items()}
     return value_of(moved), per_user
+
+
+def _longest_request_bytes(deployment: Deployment, drafter: Drafter | None) -> float:
+    inputs = deployment.inputs
+    mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens or 0
+    if longest <= mean:
+        return 0
+    target = deployment.target
+    on_device = 1 if deployment.host_experts else 1 - target.share_in(deployment.host_layers)
+    shares = [(target, on_device), *([(drafter.network, 1)] if drafter else [])]
+    return (inputs.kv_bits / 16) * sum(
+        share * kv_copies(network, deployment.cluster) * (network.kv_bytes(longest) - network.kv_bytes(mean))
+        for network, share in shares
+    )
 
 
 def _kv_bytes(deployment: Deployment, network: Network, symbol: str, whose: str) -> Operand:
