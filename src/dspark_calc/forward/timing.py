@@ -20,7 +20,9 @@ LINKS = Term("links", "Links")
 LAUNCHES = Term("launches", "Launching kernels", "Launching layers")
 SAMPLING = Term("sampling", "Sampling")
 
-NARROW_TOKENS, CUDA_NARROW_TOKENS = judged("speed.narrow_tokens"), judged("speed.cuda_narrow_tokens")
+NARROW_TOKENS = judged("speed.narrow_tokens")
+CUDA_NARROW_TOKENS = 7
+"""Beside the first, the tokens that llama.cpp's matrix-vector kernels take on CUDA: MMVQ_MAX_BATCH_SIZE is 8."""
 DEVICE_BATCH_TOKENS = 32
 """From this many tokens on, llama.cpp copies the host's weights to the device: GGML_OP_OFFLOAD_MIN_BATCH."""
 MICRO_BATCH_TOKENS = 512
