@@ -6,7 +6,15 @@ from functools import cache
 from typing import NamedTuple
 
 from dspark_calc.accuracy.scoring import Prediction, Score, score, without_range
-from dspark_calc.accuracy.serving_runs import ModelledRun, PlainRun, Speeds, host_runs, modelled_runs, plain_runs, sweeps
+from dspark_calc.accuracy.serving_runs import (
+    ModelledRun,
+    PlainRun,
+    Speeds,
+    host_runs,
+    modelled_runs,
+    plain_runs,
+    sweeps,
+)
 from dspark_calc.catalog import load
 from dspark_calc.forward.constants import FITTED, Constants
 from dspark_calc.serving.ranges import error_range

@@ -10,8 +10,9 @@ from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.forward.constants import Constants
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.deployment import UNCORRECTED, Correction, Deployment, Timing
-from dspark_calc.serving.plan import Service, service_of
+from dspark_calc.serving.plan import service_of
 from dspark_calc.serving.rounds import Speculation
+from dspark_calc.serving.service import Service, estimated_service
 
 SpeedBasis = Literal["decode", "tpot", "whole"]
 """What a source's speed per user is of: decoding alone, one over the TPOT, or the whole answer."""
@@ -46,13 +47,13 @@ class PlainRun:
 
     @cached_property
     def service(self) -> Service:
-        return service_of(self.scenario)
+        return estimated_service(self.scenario)
 
     @cached_property
     def users(self) -> int:
         if self.load != "saturated":
             return self.scenario.serving.users
-        return max(min(self.service.memory(None).max_users_by_default, _SATURATING_USERS), 1)
+        return max(min(self.service.memory().max_users_by_default, _SATURATING_USERS), 1)
 
     def predict(self, constants: Constants) -> Speeds:
         timing = replace(self.service.deployment, constants=constants).plain_timing(self.users)

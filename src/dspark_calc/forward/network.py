@@ -150,7 +150,9 @@ def mtp_network(target: Network) -> Network:
         first_expert_layer=0,
         expert_params=target.expert_params / target.layers,
         kv_bytes=lambda context_tokens: target.kv_bytes(context_tokens) / target.layers,
-        sparse_reads=(lambda tokens: _per_layer(reads(tokens), target.layers)) if (reads := target.sparse_reads) else None,
+        sparse_reads=(lambda tokens: _per_layer(reads(tokens), target.layers))
+        if (reads := target.sparse_reads)
+        else None,
         state_bytes=0,
         keeps_state=False,
     )

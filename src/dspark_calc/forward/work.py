@@ -167,7 +167,8 @@ def _host_work(network: Network, site: Site, note: Note) -> HostWork | None:
     return HostWork(
         share=note("h", share, f"share of the {'experts' if has_experts else 'layers'} in host memory"),
         read_seconds=size / bandwidth,
-        copy_seconds=size / note("Bb", site.cluster.host_link_bytes_per_second, "bytes per second copied to the device"),
+        copy_seconds=size
+        / note("Bb", site.cluster.host_link_bytes_per_second, "bytes per second copied to the device"),
         cache_seconds=0 if has_experts else note("Kh", share * cached, "cached bytes of one user there") / bandwidth,
         token_seconds=2
         * note("Ah", share * network.movable_active_params, "weights there that one token uses")

@@ -71,7 +71,6 @@ class Anchor(NamedTuple):
 
     scale: Operand = 1
     unexplained_seconds_per_token: Operand = 0
-    other_prompts_scale: Operand = 1
 
 
 @dataclass(frozen=True)
@@ -122,29 +121,16 @@ class Deployment:
 
     @cached_property
     def anchor(self) -> Anchor:
-        speed, users = self.inputs.plain_tokens_per_second, self.inputs.users
-        if speed is None or self.correction != UNCORRECTED:
-            step, users, _, other_prompts = self.correction
-            if step == 1:
-                return Anchor(other_prompts_scale=other_prompts)
-            scale = self.note("s", step, "measured over modelled step")
-            if step < 1:
-                return Anchor(scale, 0, other_prompts)
-            modelled = self.note("M", value_of(self._modelled_step(users)), "that step by the model alone, s")
-            tokens = self.constants.tokens_per_pass + self.note("cm", users, "users in your measurement")
-            meaning = "unexplained time of your step, for each token, s"
-            return Anchor(1, named((scale - 1) * modelled / tokens, "u", meaning), other_prompts)
-        modelled = named(self._modelled_step(users), "M", "a decode step by the model alone, s")
-        measured = 1 / self.note("v", speed, "your baseline speed, tokens per second")
-        prompts_scale: Operand = 1
-        if self.inputs.speeds_include_prefill and users > 1:
-            tpot = self._timing(users, modelled, 0, 1).tpot_seconds
-            prompts_scale = named(measured / self.note("Mt", tpot, "TPOT by the model alone, s"), "st", "yours over it")
-            measured = prompts_scale * modelled
-        if value_of(measured) <= value_of(modelled):
-            return Anchor(named(measured / modelled, "s", "measured over modelled step"), 0, prompts_scale)
-        unexplained = (measured - modelled) / (self.constants.tokens_per_pass + self.concurrency(users))
-        return Anchor(1, named(unexplained, "u", "unexplained time of your step, for each token, s"), prompts_scale)
+        step, users = self.correction.step, self.correction.users
+        if step == 1:
+            return Anchor()
+        scale = self.note("s", step, "measured over modelled step")
+        if step < 1:
+            return Anchor(scale)
+        modelled = self.note("M", value_of(self._modelled_step(users)), "that step by the model alone, s")
+        tokens = self.constants.tokens_per_pass + self.note("cm", users, "users in your measurement")
+        meaning = "unexplained time of your step, for each token, s"
+        return Anchor(1, named((scale - 1) * modelled / tokens, "u", meaning))
 
     def correction_for(self, users: int, tokens_per_second: float, is_tpot: bool) -> Correction:
         """What makes this deployment, uncorrected, give a measured baseline speed."""
@@ -172,7 +158,7 @@ class Deployment:
         return self.once(lambda: self._target_pass(sequences, tokens), "pass", sequences, tokens).copy()
 
     def _target_pass(self, sequences: Operand, tokens: Operand) -> dict[str, Operand]:
-        scale, unexplained, _ = self.anchor
+        scale, unexplained = self.anchor
         terms = pass_terms(self.work, Batch(sequences, tokens), self.constants)
         if value_of(scale) != 1:
             terms = {name: scale * part for name, part in terms.items()}
@@ -197,20 +183,8 @@ class Deployment:
 
     @cached_property
     def prefill_seconds(self) -> Operand:
-        speed = self.inputs.prompt_tokens_per_second
-        if self.correction.prefill != 1:
-            return (
-                self.note("sp", self.correction.prefill, "measured over modelled prefill")
-                * self.modelled_prefill_seconds
-            )
-        if speed is None:
-            return self.modelled_prefill_seconds
-        return self.prefill_tokens / self.note("vp", speed, "your prefill speed, tokens per second")
-
-    @cached_property
-    def prefill_scale(self) -> float:
-        """Measured over modelled."""
-        return value_of(self.prefill_seconds) / value_of(self.modelled_prefill_seconds)
+        scale, modelled = self.correction.prefill, self.modelled_prefill_seconds
+        return modelled if scale == 1 else self.note("sp", scale, "measured over modelled prefill") * modelled
 
     def _stall_seconds(self, users: int) -> float:
         """What one prompt takes from those who are decoding. In a shared pass, the weights are read anyway."""
@@ -219,7 +193,7 @@ class Deployment:
             seconds = pass_seconds(work, Batch(0, 1, prompt, users), constants)
         else:
             seconds = pass_seconds(work, Batch(users, users, prompt), constants) - value_of(self._modelled_step(users))
-        return self.prefill_scale * value_of(seconds)
+        return self.correction.prefill * value_of(seconds)
 
     @cached_property
     def _bare_work(self) -> Work:
@@ -230,19 +204,20 @@ class Deployment:
         return self.constants if self.note is bare else FITTED
 
     def timing(self, users: int, token_seconds: Operand, drafter_prefill: Operand = 0, scale: float = 1) -> Timing:
-        """A whole answer whose tokens are decoded at this pace. `scale` corrects other users' prefill."""
-        return self._timing(users, token_seconds, drafter_prefill, scale * self.anchor.other_prompts_scale)
+        """A whole answer whose tokens are decoded at this pace. `scale` corrects other users' prefill.
 
-    def _timing(self, users: int, token_seconds: Operand, drafter_prefill: Operand, scale: Operand) -> Timing:
-        """While one answer is written, every other user's prompt is read once: some before its first token."""
+        While one answer is written, every other user's prompt is read once: some before its first token.
+        """
         first_token: dict[str, Operand] = {PREFILL: self.prefill_seconds}
         if value_of(drafter_prefill):
             first_token[DRAFTER_PREFILL] = drafter_prefill
         others: dict[str, Operand] = {}
         if users > 1:
             concurrency = self.concurrency(users)
-            seconds = value_of(scale) * (
-                self.once(lambda: self._stall_seconds(users), "stall", users) + value_of(drafter_prefill)
+            seconds = (
+                scale
+                * self.correction.other_prompts
+                * (self.once(lambda: self._stall_seconds(users), "stall", users) + value_of(drafter_prefill))
             )
             stall = self.note("tp", seconds, "what one prompt's prefill takes from those who are decoding, s")
             ahead = named(concurrency**self.constants.queue_exponent - 1, "w", "prompts ahead of a new one")

@@ -1,9 +1,9 @@
 """Speculative decoding: a round of drafting and verifying, the same for every method."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, value_of
@@ -48,20 +48,8 @@ class Speculation:
     drafter: Drafter
     acceptance: Acceptance
     adaptive: bool = False
-    round_scale: float = 1
-    other_prompts_scale: float = 1
-    """Both are measured over modelled."""
     lookup_verified: float | None = None
     """The drafted tokens in a mean step of n-gram lookup, where a log shows them."""
-
-    def measured(self, tokens_per_second: float) -> Self:
-        """Corrected to the speed that the user saw at the scenario's load, and so in proportion at any other."""
-        inputs, fixed = self.deployment.inputs, replace(self, adaptive=False)
-        modelled = fixed.timing_at(self.acceptance.draft_tokens, inputs.users)
-        if inputs.speeds_include_prefill:
-            scale = 1 / tokens_per_second / modelled.tpot_seconds
-            return replace(fixed, round_scale=scale, other_prompts_scale=scale)
-        return replace(fixed, round_scale=modelled.tokens_per_second_per_user / tokens_per_second)
 
     def round(self, users: int, draft_tokens: int) -> Round:
         """Adaptive verification is taken to find the best number to verify at each load, and no better."""
@@ -86,8 +74,7 @@ class Speculation:
         return {}
 
     def timing(self, users: int, round: Round, prompts_scale: float = 1) -> Timing:
-        scale = prompts_scale * self.other_prompts_scale
-        return self.deployment.timing(users, round.token_seconds, self._prefill_seconds, scale)
+        return self.deployment.timing(users, round.token_seconds, self._prefill_seconds, prompts_scale)
 
     def timing_at(self, draft_tokens: int, users: int) -> Timing:
         return self.timing(users, self.round(users, draft_tokens))
@@ -123,7 +110,7 @@ class Speculation:
         if self.adaptive:
             terms[TRIMMING] = TRIMMING_COST * note("Rf", value_of(total(terms)), "the rest of the round, s")
         modelled = Breakdown("seconds", terms)
-        return Round(modelled, self.round_scale * modelled.total, verified_tokens, length)
+        return Round(modelled, modelled.total, verified_tokens, length)
 
     def _drafting(self, users: Operand, drafted: Operand) -> dict[str, Operand]:
         constants, scale = self.deployment.constants, self.deployment.anchor.scale
@@ -159,7 +146,9 @@ class Speculation:
         deployment, note, length = self.deployment, self.deployment.note, self.acceptance.length_at(drafted)
         all_accepted = length - (self.acceptance.length_at(drafted - 1) if drafted > 1 else 1)
         rejections = users * max(drafting_share - all_accepted, 0)
-        size = deployment.target.state_bytes + (self.drafter.network.state_bytes if self.drafter.method.has_weights else 0)
+        size = deployment.target.state_bytes + (
+            self.drafter.network.state_bytes if self.drafter.method.has_weights else 0
+        )
         cluster = deployment.cluster
         rate = cluster.host_link_bytes_per_second if cluster.has_host_memory else cluster.bytes_per_second
         copies = note("rc", users * drafting_share + rejections, "states saved or restored in a round")
@@ -204,8 +193,10 @@ class Speculation:
             seconds = pass_seconds(self._work, Batch(0, 1, tokens), deployment.constants)
         else:
             params = network.hidden_size * (drafter.captured_layers * network.hidden_size + network.kv_bytes(1) / 2)
-            seconds = tokens * 2 * deployment.note("Wp", params, "drafter's weights that a prompt token meets") / self._rate
+            seconds = (
+                tokens * 2 * deployment.note("Wp", params, "drafter's weights that a prompt token meets") / self._rate
+            )
         if deployment.cluster.split == "pipeline" and drafter.captured_layers:
             seconds = seconds + tokens * self._captured_seconds
-        faster = deployment.prefill_scale
+        faster = deployment.correction.prefill
         return seconds if faster >= 1 else deployment.note("sp", faster, "measured over modelled prefill") * seconds

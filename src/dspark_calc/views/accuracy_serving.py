@@ -115,7 +115,9 @@ def serving_sections() -> Sequence[Section]:
         _speedup_table(),
         _speedup_chart(scored),
         _misses_table(),
-        Section("serving-runs", f"The {len(trained)} speedups of trained drafters", _speedup_runs(trained), folded=True),
+        Section(
+            "serving-runs", f"The {len(trained)} speedups of trained drafters", _speedup_runs(trained), folded=True
+        ),
         Section("draft-model-runs", f"The {len(small)} of small draft models", _speedup_runs(small), folded=True),
         Section("draft-token-sweeps", f"The best k in {len(swept())} sweeps", [_sweeps_table()], folded=True),
         Section(
@@ -199,7 +201,11 @@ def _speedup_chart(scored: Sequence[Scored]) -> Chart:
     series = [
         Series(
             name,
-            [Point(run.speedup, prediction.predicted.middle, _described(run)) for run, prediction, _ in scored if run.states_length is stated],
+            [
+                Point(run.speedup, prediction.predicted.middle, _described(run))
+                for run, prediction, _ in scored
+                if run.states_length is stated
+            ],
             "dots" if stated else "rings",
         )
         for name, stated in (("Length stated", True), ("Length estimated", False))
@@ -243,7 +249,9 @@ def _run_row(scored: Scored) -> Row:
 
 def _errors_text(errors: Score | None) -> str:
     return (
-        f"{formats.percent(errors.median_error)}; {formats.percent(errors.worst_fifth_error)} on {errors.runs}" if errors else "–"
+        f"{formats.percent(errors.median_error)}; {formats.percent(errors.worst_fifth_error)} on {errors.runs}"
+        if errors
+        else "–"
     )
 
 

@@ -1,0 +1,75 @@
+"""What stays in host memory, and what engines keep for each user."""
+
+import pytest
+from serving_plans import plan
+
+DESK = {"device": "rtx_4090", "engine": "llama_cpp"}
+MOE, DENSE = "gpt-oss-120b", "Llama-3.1-70B-Instruct"
+
+
+@pytest.mark.parametrize(("target", "weights"), [(MOE, {}), (DENSE, {"weight_format": "gguf"})])
+def test_the_fewest_layers_that_fit_stay_on_the_host(target, weights):
+    found = plan(target, **DESK, **weights, drafter="none")
+    fewer, more = (plan(target, **DESK, **weights, drafter="none", host_layers=found.host_layers + n) for n in (-1, 1))
+    assert (fewer.fits, found.fits, more.fits) == (False, True, True)
+    assert more.plain.tpot_seconds > found.plain.tpot_seconds
+    assert more.plain.first_token_seconds > found.plain.first_token_seconds
+    assert found.memory.host_bytes + found.memory.used["target_weights"] == pytest.approx(
+        found.service.target.params * found.target_bits / 8, rel=0.01
+    )
+
+
+def test_only_an_engine_that_offloads_does_and_only_beside_a_card():
+    assert plan(**DESK, drafter="none").host_layers == 0
+    for serving in ({"device": "rtx_4090", "engine": "vllm"}, {"device": "m4_pro", "engine": "llama_cpp"}):
+        found = plan(MOE, **serving, drafter="none")
+        assert (found.fits, found.host_layers) == (False, 0)
+
+
+def test_a_drafter_pushes_layers_out_but_the_baseline_keeps_its_own():
+    serving = DESK | {"weight_format": "gguf"}
+    alone, drafting = (plan(DENSE, **serving, drafter=each) for each in ("none", "meta-llama/Llama-3.2-3B-Instruct"))
+    assert drafting.host_layers >= alone.host_layers + 6
+    assert drafting.plain.tpot_seconds == pytest.approx(alone.plain.tpot_seconds)
+
+
+def test_a_host_that_is_too_small_says_what_would_do():
+    small = plan(MOE, **DESK, drafter="none", host_memory_gb=32)
+    assert (small.fits, small.memory.limit) == (False, "host")
+    assert plan(MOE, **DESK, drafter="none", host_memory_gb=small.memory.host_bytes / 1e9 + 0.01).fits
+
+
+def test_a_cpu_has_the_hosts_memory_and_speed():
+    def on_cpu(**host):
+        return plan("Qwen3-32B", device="cpu", weight_format="gguf", drafter="none", **host)
+
+    slow, fast = (on_cpu(host_bandwidth_gb_s=rate).plain.tpot_seconds for rate in (48, 96))
+    assert slow / fast == pytest.approx(2, rel=0.03)
+    assert not on_cpu(host_memory_gb=16).fits
+
+
+def test_the_longest_request_needs_room_once():
+    mean, longest = (plan(users=4, drafter="none", longest_request_tokens=tokens) for tokens in (None, 11_024))
+    assert longest.memory_bytes - mean.memory_bytes == mean.service.target.kv_bytes(10_000)
+
+
+@pytest.mark.parametrize(("drafting", "users"), [({"drafter": "none"}, 10), ({"drafter": "mtp", "draft_tokens": 3}, 5)])
+def test_sglang_gives_a_hybrid_few_state_slots_by_default(drafting, users):
+    assert plan("Qwen3.8-27B", engine="sglang", **drafting).memory.max_users_by_default == users
+
+
+def test_a_hybrid_keeps_a_state_for_each_drafted_token():
+    found = plan("Qwen3.8-27B", drafter="mtp", draft_tokens=3, users=2)
+    assert found.memory.used["state"] == 2 * 4 * found.service.target.state_bytes
+
+
+def test_llama_cpp_has_256_slots():
+    found = plan("Qwen3-8B", engine="llama_cpp", drafter="none", min_tokens_per_second=1)
+    assert (found.capacity.plain.users, found.memory.limit) == (256, "engine")
+
+
+def test_sparse_attention_keeps_the_whole_cache_and_reads_only_what_it_picks():
+    found = plan("DeepSeek-V3.2", device="b200", count=8, drafter="none", prompt_tokens=100_000, answer_tokens=2)
+    kept = found.memory.used["target_cache"]
+    read = found.step["cache"] * found.deployment.cluster.bytes_per_second
+    assert read / kept == pytest.approx((128 + 576 * 2048 / 100_000) / (128 + 576), rel=0.01)
