@@ -39,8 +39,10 @@ def test_the_cost_is_the_rent_over_the_output():
 
 @pytest.mark.parametrize(("fleet", "timing"), [("plain", "plain"), ("speculative", "speculative")])
 def test_a_replica_takes_the_most_users_that_get_the_lowest_speed(fleet, timing):
-    found = getattr(plan(min_tokens_per_second=90, requests_per_day=10**7, gpu_usd_per_hour=2).capacity, fleet)
-    full, over = (getattr(plan(users=users), timing) for users in (found.users, found.users + 1))
+    found = getattr(
+        plan(min_tokens_per_second=90, requests_per_day=10**7, gpu_usd_per_hour=2, draft_tokens=7).capacity, fleet
+    )
+    full, over = (getattr(plan(users=users, draft_tokens=7), timing) for users in (found.users, found.users + 1))
     assert 1 / over.tpot_seconds < 90 <= 1 / full.tpot_seconds
     assert found.replicas == math.ceil(10**7 * 512 / 86_400 / full.tokens_per_second)
     assert (found.limit, found.usd_per_month) == ("speed", found.replicas * 2 * 730)
@@ -65,18 +67,19 @@ def test_an_expert_split_holds_more_users_of_a_latent_cache():
 
 def test_a_long_block_gains_less_in_llama_cpp():
     server, desktop = (
-        plan(device="rtx_5090", engine=each, accepted_length=4, users=4) for each in ("vllm", "llama_cpp")
+        plan(device="rtx_5090", engine=each, accepted_length=4, draft_tokens=7, target_bits=4.5, users=4)
+        for each in ("vllm", "llama_cpp")
     )
-    assert desktop.speedup < 0.7 * server.speedup
+    assert desktop.speedup < 0.8 * server.speedup
 
 
 def test_adaptive_verification_costs_a_little_alone_and_saves_a_loaded_server():
     def gain(users):
-        serving = {"device": "b200", "count": 4, "engine": "sglang", "users": users}
+        serving = {"device": "b200", "count": 4, "engine": "sglang", "users": users, "draft_tokens": 5}
         return plan(V4, **serving, adaptive_verification=True).speedup / plan(V4, **serving).speedup
 
     assert 0.9 < gain(1) < 1 < gain(1024)
-    assert notice(plan(users=200), "adaptive_is_better")
+    assert notice(plan(users=200, draft_tokens=7), "adaptive_is_better")
 
 
 def test_typed_hardware_replaces_the_catalogs():

@@ -8,11 +8,13 @@ from statistics import fmean
 from typing import Any
 
 from dspark_calc.accuracy.scoring import Prediction, Score, score
+from dspark_calc.accuracy.serving import constants_without
+from dspark_calc.accuracy.serving_runs import SpeedBasis, scenario_of, speedup_with
 from dspark_calc.catalog import load
-from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Range
 from dspark_calc.decision import free_options
+from dspark_calc.forward.constants import FITTED
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import ServingPlan, quick_plan
 
@@ -48,25 +50,23 @@ class Contest:
     model: str
     shape: str
     serving: Mapping[str, Any]
-    speed_basis: str
-    """Its speeds are per user, and of the `whole` answer, of `decode` alone, or one over the `tpot`."""
+    speed_basis: SpeedBasis
     plain_tokens_per_second: float
     weak: bool
     assumed: list[str]
     entries: tuple[Entry, ...]
+    fitted_as: str = ""
+    """The group of its author's runs in the serving fit."""
+    one_wave: bool = False
+    """Each user sent one request, and the slowest set the time. A steady load costs a drafter less."""
 
     @property
     def group(self) -> str:
-        return self.source or self.id
+        return self.fitted_as or self.source or self.id
 
     @cached_property
     def scenario(self) -> Scenario:
-        target = {"target.name": self.model, "target.config": PRESETS.get(self.shape) or self._own_config}
-        return Scenario().changed(target | {f"serving.{name}": value for name, value in self.serving.items()})
-
-    @property
-    def _own_config(self) -> object:
-        return load("contests")["targets"][self.shape]
+        return scenario_of(self.shape, self.serving, name=self.model)
 
     @property
     def best_tokens_per_second(self) -> float:
@@ -87,7 +87,25 @@ class Contest:
 
     def predicted(self, entry: Entry, start: Scenario | None = None) -> Prediction | None:
         plan, measured = self.plan(entry, start), entry.tokens_per_second / self.plain_tokens_per_second
-        return plan and Prediction(self.group, measured, self._speedup(plan))
+        return plan and Prediction(self.group, measured, self._left_out(plan, self._speedup(plan)))
+
+    def _left_out(self, plan: ServingPlan, speedup: Range) -> Range:
+        scale = self._without_source(plan)
+        return Range(scale * speedup.low, scale * speedup.middle, scale * speedup.high)
+
+    def _without_source(self, plan: ServingPlan) -> float:
+        """The speedup by constants that this source had no part in, over that by the shipped ones.
+
+        A plan that a measurement of this contest has calibrated has already taken that difference out.
+        """
+        service = plan.service
+        if not (self.fitted_as and service.speculation) or service.timed:
+            return 1
+        left_out, shipped = (
+            speedup_with(constants, service.deployment, service.speculation, self.speed_basis)
+            for constants in (constants_without(self.fitted_as), FITTED)
+        )
+        return left_out / shipped
 
     def _speedup(self, plan: ServingPlan) -> Range:
         """As the source counts it."""
@@ -123,7 +141,8 @@ class Contest:
     @cached_property
     def pick(self) -> Entry | None:
         """Of the drafters that the source ran, the one that Decide ranks first. None is no drafter."""
-        gains = {option.id: option.gain for option in free_options(self.scenario) if option.available}
+        options = (option for option in free_options(self.scenario) if option.available)
+        gains = {option.id: option.gain * self._without_source(option.plan) for option in options if option.plan}
         best = max(self.entries, key=lambda entry: gains.get(entry.option, 0))
         return best if gains.get(best.option, 0) > 1 else None
 
@@ -193,6 +212,7 @@ def speedup_scores() -> dict[str, Score]:
         "all": lambda contest: True,
         "one_user": lambda contest: contest.serving["users"] == 1,
         "several_users": lambda contest: contest.serving["users"] > 1,
+        "several_users_steady": lambda contest: contest.serving["users"] > 1 and not contest.one_wave,
     }
     scores = {id: score(each for contest, _, each in predictions() if holds(contest)) for id, holds in classes.items()}
     return scores | {"calibrated": score(calibrated_predictions())}
