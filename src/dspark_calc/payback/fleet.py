@@ -1,46 +1,48 @@
-"""The device hours that a drafter saves, from Serve's capacity with and without it."""
+"""The whole replicas that a drafter saves."""
 
+import math
 from typing import NamedTuple
 
-from dspark_calc.core.results import Notice, Range
 from dspark_calc.scenario import Scenario
-from dspark_calc.serving import ServingPlan
-from dspark_calc.serving.capacity import HOURS_PER_MONTH, Fleet, drafting_fleet
-from dspark_calc.serving.sweeps import at_speedup
+from dspark_calc.serving.capacity import HOURS_PER_MONTH, Fleet
 
-_NOTHING = Range(0, 0, 0)
+_SECONDS_PER_DAY = 86_400
 
 
-class FreedHours(NamedTuple):
-    per_year: Range = _NOTHING
-    """Of whole replicas, where Serve has the requests a day."""
-    per_answer: float = 0
-    notices: tuple[Notice, ...] = ()
+class Fleets(NamedTuple):
+    """The requests that one replica answers in a day, today and with the drafter."""
+
+    before: float
+    after: float
+    fewest_replicas: int
+    device_hours_per_replica: float
+    """In a year."""
+
+    def replicas(self, requests_per_day: float) -> tuple[int, int]:
+        before, after = (max(math.ceil(requests_per_day / rate), self.fewest_replicas) for rate in self[:2])
+        return before, after
+
+    def freed_hours_per_year(self, requests_per_day: float) -> float:
+        before, after = self.replicas(requests_per_day)
+        return (before - after) * self.device_hours_per_replica
+
+    def requests_to_free(self, hours_per_year: float, present_requests: float) -> float | None:
+        """The volume above which that many device hours are always freed. None where none ever are.
+
+        Replicas come in steps, so a lower volume may free as many. Where the present one does, its step counts.
+        """
+        if self.after <= self.before:
+            return None
+        needed = max(math.ceil(hours_per_year / self.device_hours_per_replica), 1)
+        last_short = max(math.ceil(needed / (1 - self.before / self.after)), self.fewest_replicas + needed) - 1
+        before, after = self.replicas(present_requests)
+        return self.before * (min(last_short, after + needed - 1) if before - after >= needed else last_short)
 
 
-def freed_hours(scenario: Scenario, plan: ServingPlan | None) -> FreedHours:
-    if not (plan and plan.speculation and plan.speedup_low and plan.speedup_high):
-        return FreedHours()
-    before, after = plan.capacity.baseline or plan.capacity.plain, plan.capacity.speculative
+def fleets_of(scenario: Scenario, before: Fleet | None, after: Fleet | None) -> Fleets | None:
+    """None where either misses the speed floor."""
     if not (before and after):
-        wording = "Not even one user gets the lowest speed {how} the drafter, so there are no two costs to compare."
-        notice = Notice("no_two_fleets", "warning", wording, {"how": "without" if after else "with"})
-        return FreedHours(notices=(notice,))
-    devices, inputs = plan.deployment.cluster.count, scenario.payback
-
-    def per_answer(fleet: Fleet) -> float:
-        return devices * scenario.serving.answer_tokens / fleet.tokens_per_second / 3600
-
-    def per_year(fleet: Fleet) -> float:
-        if fleet.replicas:
-            return devices * fleet.replicas * 12 * HOURS_PER_MONTH
-        return inputs.tasks_per_year * inputs.answers_per_task * per_answer(fleet)
-
-    # A drafter that turns out too slow for the floor would be turned off.
-    low, high = (
-        drafting_fleet(at_speedup(plan, speedup), plan.memory, plan.acceptance.draft_tokens)
-        or max(before, after, key=per_year)
-        for speedup in (plan.speedup_low, plan.speedup_high)
-    )
-    saved = Range(*(per_year(before) - per_year(fleet) for fleet in (low, after, high)))
-    return FreedHours(saved, per_answer(before) - per_answer(after))
+        return None
+    inputs = scenario.serving
+    today, drafted = (fleet.tokens_per_second * _SECONDS_PER_DAY / inputs.answer_tokens for fleet in (before, after))
+    return Fleets(today, drafted, inputs.replicas, len(inputs.device_ids) * 12 * HOURS_PER_MONTH)

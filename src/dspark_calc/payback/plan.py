@@ -1,16 +1,16 @@
 """Is the drafter worth it?"""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from dspark_calc.core.quantity import Operand, Quantity, Symbol, given
 from dspark_calc.core.results import Breakdown, Notice, Term
-from dspark_calc.payback.fleet import freed_hours
+from dspark_calc.payback.fleet import Fleets, fleets_of
 from dspark_calc.payback.prices import currency_of, from_usd, gpu_price, training_bill
-from dspark_calc.payback.saving import Origin, Saving, saving_of
+from dspark_calc.payback.saving import Origin, Saving, Served, saving_of
 from dspark_calc.scenario import Scenario
-from dspark_calc.scenario.payback import PaybackInputs, basis_of
+from dspark_calc.scenario.payback import (EXAMPLE_TASKS_PER_YEAR, PaybackInputs, as_requests_per_day, basis_of, has_own_volume, tasks_per_year)
 
 WAITING = Term("blocked_waiting_time", "Blocked waiting time")
 GPU_TIME = Term("gpu_time_freed", "GPU time freed")
@@ -20,6 +20,7 @@ _TODAY = Term("a_tasks_time_today", "A task's time today")
 _MONEY_DECIMALS = 6
 """Rounding keeps a sum that is nothing on paper from paying back, through float dust, in 10^15 months."""
 _DUST = 1e-12
+ONLY_ONE_MEETS_FLOOR = "no_two_fleets"
 _NO_PRICE = Notice(
     "gpu_price_unknown",
     "warning",
@@ -49,6 +50,8 @@ class PaybackPlan:
     """Within the first year. None where saved time has no value."""
     break_even_tasks_per_year: float | None
     """To break even within the first year. None where a task gains nothing."""
+    break_even_requests_per_day: float | None
+    """The same volume. On GPU cost it counts whole replicas."""
     is_example_volume: bool
     """The volume is still the worked example's, so the verdict is not the user's own."""
     seconds_saved_per_task: float
@@ -69,32 +72,23 @@ class PaybackPlan:
     notices: tuple[Notice, ...]
 
 
-class _Value(NamedTuple):
-    """What the drafter brings in, before its costs."""
-
-    by_case: list[dict[str, Operand]]
-    """Of a year: low, middle and high."""
-    per_task: float
-    gpu_hours_per_year: float
-    hour: Symbol | None
-    """What an hour cut from tasks is worth, where that is what counts."""
-    notices: tuple[Notice, ...]
-
-
 def plan_payback(scenario: Scenario) -> PaybackPlan:
     inputs, saving, training = scenario.payback, saving_of(scenario), training_bill(scenario)
-    basis, saved, bill = basis_of(scenario), saving.seconds, training.usd
-    value = _of_waiting(scenario, saving) if basis == "waiting" else _of_gpus(scenario, saving)
+    basis, saved, bill, tasks = basis_of(scenario), saving.seconds, training.usd, tasks_per_year(scenario)
+    seconds = saved.low, saved.middle, saved.high
+    fleets = [fleets_of(scenario, saving.before, after) for after in saving.after]
     one_offs = [_one_off(inputs, usd) for usd in ((bill.high, bill.middle, bill.low) if bill else (None,) * 3)]
-    years = [Breakdown("money", terms | {UPKEEP: -inputs.yearly_cost}) for terms in value.by_case]
-    low, middle, high = map(partial(_case, inputs), (saved.low, saved.middle, saved.high), one_offs, years)
-    one_off, hour = one_offs[1], value.hour
+    years = list(map(partial(_yearly, scenario), seconds, fleets))
+    low, middle, high = map(partial(_case, inputs), seconds, one_offs, years)
+    one_off, hour = one_offs[1], _hour(scenario) if basis == "waiting" else None
     once = given("C", one_off.total, "one-off cost")
-    drafter_cost = (_upkeep(inputs) + once / given("Y", inputs.years, "years")) / _tasks(inputs)
+    drafter_cost = (_upkeep(inputs) + once / given("Y", inputs.years, "years")) / _tasks(scenario)
     task_cost = _task_cost(hour, saving.task_seconds, saved.middle, drafter_cost) if hour else None
-    break_even = _break_even(inputs, hour, once) if hour else None
+    break_even = _break_even(scenario, hour, once) if hour else None
     first_year_cost = Breakdown("money", {**one_off.terms, UPKEEP: inputs.yearly_cost})
-    has_own_volume = scenario.serving.requests_per_day if basis == "gpu_cost" else saving.origin == "typed"
+    requests = _requests_to_earn(scenario, first_year_cost.total, saved.middle, fleets[1])
+    saved_hours = tasks * saved.middle / 3600
+    devices = len(scenario.serving.device_ids) / scenario.serving.users_per_replica
     return PaybackPlan(
         currency=currency_of(inputs),
         basis=basis,
@@ -102,12 +96,13 @@ def plan_payback(scenario: Scenario) -> PaybackPlan:
         net_first_year=middle.net_by_year[0],
         months_to_pay_back=middle.months_to_pay_back,
         break_even_seconds_per_task=None if break_even is None else break_even.total,
-        break_even_tasks_per_year=first_year_cost.total / value.per_task if value.per_task > _DUST else None,
-        is_example_volume=not has_own_volume and inputs.tasks_per_year == PaybackInputs().tasks_per_year,
+        break_even_tasks_per_year=None if requests is None else requests / as_requests_per_day(scenario, 1),
+        break_even_requests_per_day=requests,
+        is_example_volume=not has_own_volume(scenario) and saving.origin != "typed",
         seconds_saved_per_task=saved.middle,
         saving_from=saving.origin,
-        blocked_hours_per_year=inputs.tasks_per_year * saved.middle / 3600 * inputs.blocking_share if hour else 0,
-        gpu_hours_freed_per_year=value.gpu_hours_per_year,
+        blocked_hours_per_year=saved_hours * inputs.blocking_share if hour else 0,
+        gpu_hours_freed_per_year=saved_hours * devices if hour else _freed_hours(scenario, fleets[1]),
         seconds_per_task=saving.task_seconds,
         cost_per_task_before=None if task_cost is None else task_cost[_TODAY],
         cost_per_task_after=None if task_cost is None else task_cost.total,
@@ -119,42 +114,80 @@ def plan_payback(scenario: Scenario) -> PaybackPlan:
         saving=saving.terms,
         break_even=break_even,
         task_cost=task_cost,
-        notices=(*saving.notices, *training.notices, *value.notices),
+        notices=(*saving.notices, *training.notices, *_notices(scenario, saving)),
     )
 
 
-def _of_waiting(scenario: Scenario, saving: Saving) -> _Value:
-    inputs, hourly, saved = scenario.payback, _hourly_values(scenario), saving.seconds
+def net_value(scenario: Scenario, before: Served, after: Served, training_usd: float) -> float:
+    """The middle case over all the years, of a drafter that takes the place of any other way to serve."""
+    inputs, seconds = scenario.payback, _seconds_saved(scenario, before, after)
+    yearly = _yearly(scenario, seconds, fleets_of(scenario, before.fleet, after.fleet))
+    return sum(_case(inputs, seconds, _one_off(inputs, training_usd), yearly).net_by_year)
+
+
+def requests_to_repay(scenario: Scenario, before: Served, after: Served, training_usd: float) -> float | None:
+    """The requests a day above which `net_value` is a gain. None where it never is."""
+    inputs = scenario.payback
+    # Entering a volume may itself change what is counted.
+    at_volume = scenario if scenario.serving.requests_per_day else scenario.changed({"serving.requests_per_day": 1})
+    yearly_cost = _one_off(inputs, training_usd).total / inputs.years + inputs.yearly_cost
+    fleets = fleets_of(scenario, before.fleet, after.fleet)
+    return _requests_to_earn(at_volume, yearly_cost, _seconds_saved(scenario, before, after), fleets)
+
+
+def _seconds_saved(scenario: Scenario, before: Served, after: Served) -> float:
+    return scenario.payback.answers_per_task * (before.answer_seconds - after.answer_seconds)
+
+
+def _yearly(scenario: Scenario, seconds_saved: float, fleets: Fleets | None) -> Breakdown:
+    terms: dict[str, Operand]
+    if basis_of(scenario) == "waiting":
+        hours = _tasks(scenario) * given("s", seconds_saved, "seconds saved per task")
+        terms = {name: hours * value / 3600 for name, value in _hourly_values(scenario).items()}
+    else:
+        freed, price = given("H", _freed_hours(scenario, fleets), "device hours of the replicas saved"), gpu_price(scenario)
+        terms = {GPU_TIME: freed * price if price else 0}
+    return Breakdown("money", terms | {UPKEEP: -scenario.payback.yearly_cost})
+
+
+def _requests(scenario: Scenario) -> float:
+    return scenario.serving.requests_per_day or as_requests_per_day(scenario, scenario.payback.tasks_per_year)
+
+
+def _freed_hours(scenario: Scenario, fleets: Fleets | None) -> float:
+    """A drafter that turns out too slow for the floor would be turned off."""
+    return fleets.freed_hours_per_year(_requests(scenario)) if fleets else 0
+
+
+def _requests_to_earn(scenario: Scenario, yearly: float, seconds_saved: float, fleets: Fleets | None) -> float | None:
+    """The requests a day above which a year's saving is worth that sum."""
+    if basis_of(scenario) == "waiting":
+        per_task = seconds_saved * _hour(scenario).value / 3600
+        return as_requests_per_day(scenario, yearly / per_task) if per_task > _DUST else None
+    price = gpu_price(scenario)
+    if not (fleets and price and price.value):
+        return None
+    return fleets.requests_to_free(yearly / price.value, _requests(scenario))
+
+
+def _notices(scenario: Scenario, saving: Saving) -> Iterator[Notice]:
+    inputs, by_gpus = scenario.payback, basis_of(scenario) == "gpu_cost"
+    if (by_gpus or inputs.gpu_utilisation) and gpu_price(scenario) is None:
+        yield _NO_PRICE
+    if by_gpus and saving.origin != "does_not_fit" and not (saving.before and saving.after[1]):
+        wording = "Not even one user gets your lowest speed {how} the drafter, so there are no two costs to compare."
+        yield Notice(ONLY_ONE_MEETS_FLOOR, "warning", wording, {"how": "without" if saving.after[1] else "with"})
+    typed, tasks = inputs.tasks_per_year, tasks_per_year(scenario)
+    if typed != EXAMPLE_TASKS_PER_YEAR and abs(tasks - typed) > 1:
+        wording = "Your requests a day come to {tasks_count} tasks a year. That is counted, not the {typed_count} typed."
+        facts, own = {"tasks_count": tasks, "typed_count": typed}, {"serving.requests_per_day": None}
+        yield Notice("one_volume", "warning", wording, facts, "Count the typed tasks", own)
+
+
+def _hour(scenario: Scenario) -> Symbol:
+    hourly = _hourly_values(scenario)
     hour = hourly[WAITING] + hourly[GPU_TIME] if GPU_TIME in hourly else hourly[WAITING]
-    saved_hours = inputs.tasks_per_year * saved.middle / 3600
-    return _Value(
-        by_case=[
-            {
-                name: _tasks(inputs) * given("s", seconds, "seconds saved per task") * value / 3600
-                for name, value in hourly.items()
-            }
-            for seconds in (saved.low, saved.middle, saved.high)
-        ],
-        per_task=saved.middle * hour.value / 3600,
-        gpu_hours_per_year=saved_hours * len(scenario.serving.device_ids) / scenario.serving.users,
-        hour=hour.named("h", "what an hour saved on tasks is worth"),
-        notices=(_NO_PRICE,) if inputs.gpu_utilisation and GPU_TIME not in hourly else (),
-    )
-
-
-def _of_gpus(scenario: Scenario, saving: Saving) -> _Value:
-    freed, price = freed_hours(scenario, saving.served), gpu_price(scenario)
-    hours = freed.per_year
-    return _Value(
-        by_case=[
-            {GPU_TIME: given("H", each, "device hours that are no longer needed") * price if price else 0}
-            for each in (hours.low, hours.middle, hours.high)
-        ],
-        per_task=freed.per_answer * scenario.payback.answers_per_task * price.value if price else 0,
-        gpu_hours_per_year=hours.middle,
-        hour=None,
-        notices=freed.notices if price else (*freed.notices, _NO_PRICE),
-    )
+    return hour.named("h", "what an hour saved on tasks is worth")
 
 
 def _hourly_values(scenario: Scenario) -> dict[str, Quantity]:
@@ -165,7 +198,7 @@ def _hourly_values(scenario: Scenario) -> dict[str, Quantity]:
     if inputs.gpu_utilisation and (price := gpu_price(scenario)):
         devices = given("G", len(scenario.serving.device_ids), "serving devices")
         used = given("u", inputs.gpu_utilisation, "share of freed time that is put to use")
-        values[GPU_TIME] = devices / given("c", scenario.serving.users, "users at once") * price * used
+        values[GPU_TIME] = devices / given("c", scenario.serving.users_per_replica, "users of a replica") * price * used
     return values
 
 
@@ -186,10 +219,11 @@ def _case(inputs: PaybackInputs, seconds: float, one_off: Breakdown, yearly: Bre
     )
 
 
-def _break_even(inputs: PaybackInputs, hour: Symbol, once: Symbol) -> Breakdown | None:
-    if not _rounded(inputs.tasks_per_year * hour.value):
+def _break_even(scenario: Scenario, hour: Symbol, once: Symbol) -> Breakdown | None:
+    tasks = _tasks(scenario)
+    if not _rounded(tasks.value * hour.value):
         return None
-    return Breakdown("seconds", {"Needed per task": (once + _upkeep(inputs)) * 3600 / (_tasks(inputs) * hour)})
+    return Breakdown("seconds", {"Needed per task": (once + _upkeep(scenario.payback)) * 3600 / (tasks * hour)})
 
 
 def _task_cost(hour: Symbol, task_seconds: float | None, saved: float, drafter_cost: Quantity) -> Breakdown | None:
@@ -203,8 +237,8 @@ def _task_cost(hour: Symbol, task_seconds: float | None, saved: float, drafter_c
     return Breakdown("money", terms)
 
 
-def _tasks(inputs: PaybackInputs) -> Symbol:
-    return given("N", inputs.tasks_per_year, "tasks a year")
+def _tasks(scenario: Scenario) -> Symbol:
+    return given("N", tasks_per_year(scenario), "tasks a year")
 
 
 def _upkeep(inputs: PaybackInputs) -> Symbol:

@@ -1,4 +1,4 @@
-"""The seconds that a task saves: as typed, or from Serve against the user's real baseline."""
+"""What a task saves: as typed, or from Serve's outcome against the user's real baseline."""
 
 from typing import Literal, NamedTuple
 
@@ -8,11 +8,30 @@ from dspark_calc.core.results import Breakdown, Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import PaybackInputs, basis_of
 from dspark_calc.serving import ServingPlan, plan_serving
+from dspark_calc.serving.capacity import Fleet
 from dspark_calc.serving.deployment import DECODE
 from dspark_calc.serving.notices import PUBLISHED_OFFER, SHORTER_DRAFT
 
 Origin = Literal["typed", "plain", "mtp", "existing_speedup", "does_not_fit"]
 TYPED_SPREAD = 0.5
+
+
+class Served(NamedTuple):
+    """As much of an outcome as money depends on."""
+
+    answer_seconds: float
+    fleet: Fleet | None
+
+
+def served(plan: ServingPlan, decode_speedup: float | None = None) -> Served:
+    """Of a plan that fits, or of the same if decoding gained another speedup."""
+    timing = plan.speculative
+    assert timing and plan.speedup
+    if decode_speedup in (None, plan.speedup):
+        return Served(timing.answer_seconds, plan.fleet)
+    assert decode_speedup
+    slower = timing.answer.get(DECODE.id) * (plan.speedup / decode_speedup - 1)
+    return Served(timing.answer_seconds + slower, plan.fleet_at(decode_speedup))
 
 
 class Saving(NamedTuple):
@@ -22,8 +41,9 @@ class Saving(NamedTuple):
     task_seconds: float | None
     """Without the drafter."""
     notices: tuple[Notice, ...] = ()
-    served: ServingPlan | None = None
-    """None where the saving is typed, or the load does not fit."""
+    before: Fleet | None = None
+    after: tuple[Fleet | None, ...] = (None, None, None)
+    """In the low, the middle and the high case."""
 
 
 def saving_of(scenario: Scenario) -> Saving:
@@ -48,18 +68,25 @@ def _from_serve(scenario: Scenario) -> Saving:
         nothing = Breakdown("seconds", {"Nothing: the load does not fit": 0})
         return Saving(Range(0, 0, 0), nothing, "does_not_fit", None, notices)
     answers = given("m", scenario.payback.answers_per_task, "answers per task")
-    before = given("t0", (plan.baseline.timing if plan.baseline else plan.plain).answer_seconds, "an answer today, s")
-    after = given("t", plan.speculative.answer_seconds, "an answer with the drafter, s")
+    today = baseline_of(plan)
+    cases = [served(plan, speedup) for speedup in (plan.speedup_low, plan.speedup, plan.speedup_high)]
+    before = given("t0", today.answer_seconds, "an answer today, s")
+    after = given("t", cases[1].answer_seconds, "an answer with the drafter, s")
     terms = Breakdown("seconds", {"Saved per task": answers * (before - after)})
-    decoding = plan.speculative.answer.get(DECODE.id)
-    low, high = (
-        terms.total + answers.value * decoding * (1 - plan.speedup / speedup)
-        for speedup in (plan.speedup_low, plan.speedup_high)
-    )
+    seconds = Range(*(answers.value * (today.answer_seconds - case.answer_seconds) for case in cases))
     if plan.baseline and plan.baseline.kind == "mtp":
         notices += (_mtp_notice(answers.value * (plan.plain.answer_seconds - after.value)),)
     origin: Origin = "plain" if plan.baseline is None else "mtp" if plan.baseline.kind == "mtp" else "existing_speedup"
-    return Saving(Range(low, terms.total, high), terms, origin, answers.value * before.value, notices, plan)
+    fleets = tuple(case.fleet for case in cases)
+    return Saving(seconds, terms, origin, answers.value * before.value, notices, today.fleet, fleets)
+
+
+def baseline_of(plan: ServingPlan) -> Served:
+    """What the user already gets or can simply turn on, else plain decoding."""
+    assert plan.plain
+    if plan.baseline:
+        return Served(plan.baseline.timing.answer_seconds, plan.capacity.baseline)
+    return Served(plan.plain.answer_seconds, plan.capacity.plain)
 
 
 def _mtp_notice(against_plain_seconds: float) -> Notice:

@@ -7,23 +7,44 @@ from dspark_calc.scenario.fields import Condition, Placement, Section, choice, f
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
 
+DAYS_PER_YEAR = 365
+EXAMPLE_TASKS_PER_YEAR = 12_000
 _BASES = {"waiting": "Waiting time saved", "gpu_cost": "GPU cost saved"}
 _COSTS, _VALUE = "Costs", "What it is worth"
 _LONGEST_TASK_SECONDS = 1_000_000
 
 
 def basis_of(scenario: "Scenario") -> str:
-    """A link that is older than both of these inputs keeps the basis that it had."""
+    """A typed saving is waiting time. A link that is older than the other two inputs keeps the basis that it had."""
+    inputs = scenario.payback
     by_cost = scenario.serving.requests_per_day or scenario.decide.goal == "cost"
-    return scenario.payback.basis or ("gpu_cost" if by_cost else "waiting")
+    return inputs.basis or ("gpu_cost" if by_cost and inputs.seconds_saved_per_task is None else "waiting")
+
+
+def tasks_per_year(scenario: "Scenario") -> float:
+    """The one volume, in tasks: Serve's requests a day, and only without those the tasks as typed."""
+    inputs, requests = scenario.payback, scenario.serving.requests_per_day
+    return requests * DAYS_PER_YEAR / inputs.answers_per_task if requests else inputs.tasks_per_year
+
+
+def as_requests_per_day(scenario: "Scenario", tasks_per_year: float) -> float:
+    return tasks_per_year * scenario.payback.answers_per_task / DAYS_PER_YEAR
+
+
+def has_own_volume(scenario: "Scenario") -> bool:
+    return bool(scenario.serving.requests_per_day) or scenario.payback.tasks_per_year != EXAMPLE_TASKS_PER_YEAR
 
 
 def _counts_waiting(scenario: "Scenario") -> bool:
     return basis_of(scenario) == "waiting"
 
 
+def _lacks_requests(scenario: "Scenario") -> bool:
+    return not scenario.serving.requests_per_day
+
+
 def _counts_tasks(scenario: "Scenario") -> bool:
-    return _counts_waiting(scenario) or not scenario.serving.requests_per_day
+    return _counts_waiting(scenario) or _lacks_requests(scenario)
 
 
 def _money(default: float | None, label: str, help: str, group: str, when: Condition | None = None) -> Any:
@@ -54,10 +75,10 @@ class PaybackInputs(Section):
     )
 
     basis: str | None = choice(
-        None, "Count", "Automatic is GPU cost, once Serve has requests a day or the goal is cost.", _BASES, group=_VALUE
+        None, "Count", "Automatic is GPU cost with requests a day or the goal of cost, unless a saving is typed.", _BASES, group=_VALUE
     )
     tasks_per_year: int = whole(
-        12_000, "Tasks a year", "Finished tasks, of all users.", low=1, high=10**12, group=_VALUE, when=_counts_tasks
+        EXAMPLE_TASKS_PER_YEAR, "Tasks a year", "Finished tasks, of all users. Requests a day take its place.", low=1, high=10**12, group=_VALUE, when=_lacks_requests
     )
     answers_per_task: float = number(
         1,
