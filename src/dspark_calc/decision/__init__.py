@@ -1,20 +1,16 @@
 """Which drafter to use, if any: every option on one footing, and the advice that follows."""
 
 from dspark_calc.core.errors import InputError, quoted
-from dspark_calc.decision.advice import Decision, advise
-from dspark_calc.decision.free import free_options
-from dspark_calc.decision.options import Option
+from dspark_calc.decision.advice import Decision, advise, search
+from dspark_calc.decision.options import Option, free_options
+from dspark_calc.decision.ranking import best_free, ranked
 from dspark_calc.scenario import Scenario
 
-__all__ = ["Decision", "Option", "advise", "decide", "free_options", "option_named"]
+__all__ = ["Decision", "Option", "advise", "best_free", "decide", "free_options", "option_named", "ranked", "search"]
 
 
 def decide(scenario: Scenario) -> Decision:
-    # The page's first answer has only the free options, and need not wait for the search's modules.
-    from dspark_calc.decision.paid import paid_options
-
-    free = free_options(scenario)
-    return advise(scenario, free, [step for step in paid_options(scenario, free) if isinstance(step, Option)])
+    return next(filter(None, search(scenario, free_options(scenario))))
 
 
 def option_named(scenario: Scenario, id: str) -> Option:

@@ -1,48 +1,59 @@
-"""One thing that the user could do, rated as Serve rates it."""
+"""One thing that the user could do, with the outcome that Serve gives it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes, Notice
 from dspark_calc.scenario import Scenario, as_edit
-from dspark_calc.scenario.fields import typed_text
-from dspark_calc.scenario.measured import MEASUREMENTS, SETUPS
-from dspark_calc.serving import ServingPlan, quick_plan
-from dspark_calc.serving.capacity import Fleet, drafting_fleet
-from dspark_calc.serving.rounds import Speculation
-from dspark_calc.serving.sweeps import at_speedup
+from dspark_calc.serving import ServingPlan, existing_plan, measured_drafters, quick_plan
+from dspark_calc.serving.capacity import Fleet
+from dspark_calc.serving.drafters import free_candidates
 
 if TYPE_CHECKING:
     from dspark_calc.training.recipes import Recipe
 
-Kind = Literal["plain", "ngram", "mtp", "bundled", "published", "warm_start", "train"]
+Kind = Literal[
+    "plain", "existing", "ngram", "mtp", "bundled", "published", "draft_model", "own", "warm_start", "train"
+]
+Measure = Literal["speed", "throughput"]
+"""Of a whole answer at the user's load, or of a replica that is filled up to the speed floor."""
+PAID: tuple[Kind, ...] = ("warm_start", "train")
 ABSENT = "absent"
 """The code of a reason that is only the lack of such a drafter."""
-_OF_ONE_DRAFTER = {"serving.draft_tokens": None, "serving.drafter_bits": None}
+_NO_DRAFTER = {"serving.drafter": "none"}
+_LACKS: dict[Kind, str] = {"mtp": "This model has no MTP layer.", "bundled": "Its checkpoint bundles no drafter."}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Option:
     id: str
-    """A published drafter's is its hub id, and any other's is its kind."""
+    """A published drafter's or a small model's is its hub id, and most others' is their kind. --use takes it."""
     kind: Kind
+    method: str
+    """none, ngram, mtp, eagle3, dflash, dspark or draft_model."""
     available: bool
     reason: Notice | None = None
     """Why it is not available."""
+    basis: Literal["measured", "calibrated", "estimated"] = "estimated"
+    """Calibrated is an estimate that another measurement has corrected."""
+    meets_floor: bool = False
+    """At least one user of a replica gets the lowest speed, or none is set."""
     speedup: float | None = None
     """Of the whole answer at this load, against no drafter."""
     speedup_low: float | None = None
     speedup_high: float | None = None
     gain: float = 0
-    """What it is ranked by: the speedup, or for the goal of cost, the tokens per dollar over those of no drafter."""
+    """What it is ranked by, over no drafter: see `ranked_by`."""
     one_off_cost: float | None = 0
     """The training bill alone, in dollars."""
     usd_per_million_tokens: float | None = None
-    """At this load."""
+    """Of output, at this load."""
+    usd_per_month: float | None = None
+    """Of whole replicas, for the requests a day."""
     capacity: Fleet | None = None
     """With each replica filled up to the speed floor."""
     draft_tokens: int | None = None
@@ -51,89 +62,116 @@ class Option:
     """The inputs that make the other views show this option."""
     plan: ServingPlan | None = field(default=None, repr=False, compare=False, metadata={"json": False})
     recipe: Recipe | None = field(default=None, repr=False, compare=False, metadata={"json": False})
-    goal: str = field(default="speed", metadata={"json": False})
+    measure: Measure = field(default="speed", metadata={"json": False})
 
     @property
     def is_paid(self) -> bool:
-        return self.kind in ("warm_start", "train")
+        return self.kind in PAID
 
-    @cached_property
-    def cautious_gain(self) -> float:
-        """With the accepted length at its low end. The doubt about the hardware is left out: all options share it."""
-        plan = self.plan
-        if not (plan and plan.speculation and plan.speedup and plan.verified_tokens):
-            return self.gain
-        lengths = plan.acceptance.range_at(plan.verified_tokens)
-        return _gain(plan, at_speedup(plan, plan.speedup * lengths.low / lengths.middle), self.goal)
+    @property
+    def is_lacking(self) -> bool:
+        return self.reason is not None and self.reason.code == ABSENT
+
+    @property
+    def outcome(self) -> ServingPlan:
+        """Of one that is available."""
+        assert self.plan
+        return self.plan
+
+    @property
+    def holds_floor(self) -> bool:
+        """At the load as entered, and not only at a lighter one."""
+        if not (self.plan and self.meets_floor):
+            return False
+        inputs = self.plan.deployment.inputs
+        return (inputs.min_tokens_per_second or 0) * (self.plan.tpot_seconds or 0) <= 1
+
+    @property
+    def lone_tokens_per_second(self) -> float:
+        """What a user gets who has a replica to themselves: the highest floor that it can meet."""
+        return 1 / self.outcome.timing_at(1).tpot_seconds
 
 
-def unavailable(id: str, kind: Kind, reason: Notice) -> Option:
-    cost = None if kind in ("warm_start", "train") else 0
-    return Option(id=id, kind=kind, available=False, reason=reason, one_off_cost=cost)
+def free_options(scenario: Scenario) -> list[Option]:
+    """No drafter comes first. Raises InputError for an input that no option could be served with."""
+    options = list(_free(scenario))
+    lacks = [absent(kind, text) for kind, text in _LACKS.items() if all(each.kind != kind for each in options)]
+    measure, plain = _measure(scenario, options), options[0]
+    return [*(with_gain(option, plain, measure) for option in options), *lacks]
+
+
+def _free(scenario: Scenario) -> Iterator[Option]:
+    changes = _selecting(scenario, _NO_DRAFTER)
+    yield _option("plain", "plain", "none", changes, quick_plan(scenario.changed(changes)))
+    if existing := existing_plan(scenario):
+        yield _option("existing", "existing", "none", changes, existing)
+    candidates = {each.id: each for each in free_candidates(scenario) if each.kind != "plain"}
+    for each in candidates.values():
+        yield option_of(scenario, each.id, each.kind, each.changes, method=each.method)
+    for id, selecting in measured_drafters(scenario).items():
+        if id not in candidates and id != "plain":
+            yield option_of(scenario, id, "own" if id.startswith("own") and "/" not in id else "published", selecting)
+
+
+def _measure(scenario: Scenario, options: list[Option]) -> Measure:
+    """A floor that nothing holds at this load calls for more replicas, and then their number is what differs."""
+    needs_replicas = any(each.meets_floor for each in options) and not any(each.holds_floor for each in options)
+    return "throughput" if scenario.decide.goal == "cost" or needs_replicas else "speed"
+
+
+def option_of(scenario: Scenario, id: str, kind: Kind, changes: Changes, method: str = "dspark") -> Option:
+    """Without its gain. `method` is only for one that Serve refuses."""
+    changes = _selecting(scenario, changes)
+    try:
+        plan = quick_plan(scenario.changed(changes))
+    except InputError as refusal:
+        return unavailable(id, kind, Notice("refused", "problem", "{message}", {"message": refusal.message}), method)
+    return _option(id, kind, plan.drafter.method_id, changes, plan)
+
+
+def with_gain(option: Option, plain: Option, measure: Measure) -> Option:
+    if not (option.plan and plain.plan):
+        return replace(option, measure=measure, gain=option.speedup or 0)
+    gain = option.speedup if measure == "speed" else throughput(option) / throughput(plain)
+    return replace(option, gain=gain or 0, measure=measure)
+
+
+def throughput(option: Option) -> float:
+    """Tokens a second of one replica. One that misses the floor comes nearest to it with one user."""
+    return (option.capacity or option.outcome.timing_at(1)).tokens_per_second
+
+
+def unavailable(id: str, kind: Kind, reason: Notice, method: str = "dspark") -> Option:
+    return Option(id=id, kind=kind, method=method, available=False, reason=reason, one_off_cost=None if kind in PAID else 0)
 
 
 def absent(kind: Kind, wording: str) -> Option:
-    return unavailable(kind, kind, Notice(ABSENT, "note", wording))
+    return unavailable(kind, kind, Notice(ABSENT, "note", wording), "mtp" if kind == "mtp" else "dspark")
 
 
-def option_of(scenario: Scenario, id: str, kind: Kind, changes: Changes, recipe: Recipe | None = None) -> Option:
-    """At its best k, unless the user has measured this very drafter: then as it was measured."""
-    goal, changes = scenario.decide.goal, as_edit(scenario, changes)
-    try:
-        plan = None if changes else quick_plan(scenario)
-        if not (plan and (plan.acceptance.is_measured or plan.measurement)):
-            changes |= as_edit(scenario, _OF_ONE_DRAFTER) if changes else {}
-            plan = quick_plan(scenario.changed(changes), best_k="cost" if goal == "cost" else True)
-    except InputError as refusal:
-        return unavailable(id, kind, Notice("refused", "problem", "{message}", {"message": refusal.message}))
+def _selecting(scenario: Scenario, changes: Changes) -> Changes:
+    """A blank k is the best one."""
+    return as_edit(scenario, {"serving.draft_tokens": None, **changes})
+
+
+def _option(id: str, kind: Kind, method: str, changes: Changes, plan: ServingPlan) -> Option:
     if plan.refusal:
-        return unavailable(id, kind, plan.refusal)
+        return unavailable(id, kind, plan.refusal, method)
     return Option(
         id=id,
         kind=kind,
+        method=method,
         available=True,
+        basis=plan.basis,
+        meets_floor=plan.meets_floor,
         speedup=plan.answer_speedup,
         speedup_low=plan.answer_speedup_low,
         speedup_high=plan.answer_speedup_high,
-        gain=_own_gain(plan, goal),
-        one_off_cost=recipe.cost if recipe else 0,
         usd_per_million_tokens=plan.usd_per_million_tokens,
-        capacity=plan.capacity.speculative,
+        usd_per_month=plan.usd_per_month,
+        capacity=plan.fleet,
         draft_tokens=plan.acceptance.draft_tokens or None,
         accepted_length=plan.acceptance.length,
-        changes=_with_setups(scenario, as_edit(scenario, {**changes, **plan.changes})),
+        changes=changes,
         plan=plan,
-        recipe=recipe,
-        goal=goal,
     )
-
-
-def _with_setups(scenario: Scenario, changes: Changes) -> Changes:
-    """Applied together with the user's measurements, the changes must still say which of those they outdate."""
-    if not (changes and any(scenario.value(path) for path in MEASUREMENTS)):
-        return changes
-    setups = scenario.changed(changes).measured.setups
-    return changes if setups == scenario.measured.setups else {**changes, SETUPS: typed_text(setups)}
-
-
-def _own_gain(plan: ServingPlan, goal: str) -> float:
-    if plan.speculation is None:
-        return 1
-    if goal == "speed":
-        return plan.answer_speedup or 0
-    return _cost_gain(plan, plan.speculation, plan.capacity.speculative)
-
-
-def _gain(plan: ServingPlan, speculation: Speculation, goal: str) -> float:
-    assert plan.plain
-    drafted = plan.acceptance.draft_tokens
-    if goal == "speed":
-        return plan.plain.answer_seconds / speculation.timing_at(drafted, plan.deployment.inputs.users).answer_seconds
-    return _cost_gain(plan, speculation, drafting_fleet(speculation, plan.memory, drafted))
-
-
-def _cost_gain(plan: ServingPlan, speculation: Speculation, fleet: Fleet | None) -> float:
-    """Where nobody gets the lowest speed, a replica comes nearest to it with one user."""
-    after = fleet or speculation.timing_at(plan.acceptance.draft_tokens, 1)
-    before = plan.capacity.plain or plan.deployment.plain_timing(1)
-    return after.tokens_per_second / before.tokens_per_second

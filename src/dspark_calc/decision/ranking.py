@@ -1,0 +1,82 @@
+"""The order of the options, and the best of those that need no training."""
+
+from collections.abc import Sequence
+
+from dspark_calc.catalog.judgements import judged
+from dspark_calc.decision.options import Option
+from dspark_calc.scenario import Scenario
+
+NOTICEABLE = judged("advice.noticeable_gain")
+MEASURABLE = judged("advice.measured_gain")
+ESTIMATED_TIE = judged("advice.estimated_tie")
+_SIMPLEST_FIRST = ("plain", "existing", "ngram", "mtp", "bundled")
+
+
+def ranked(options: Sequence[Option]) -> list[Option]:
+    """The best first. The floor counts before the gain, and evidence settles a tie for the first place."""
+    order = sorted(options, key=lambda each: (standing(each), each.gain), reverse=True)
+    able = [each for each in order if each.available and standing(each) == standing(order[0])]
+    if not able:
+        return order
+    first = _leader(able)
+    return [first, *(each for each in order if each is not first)]
+
+
+def best_free(scenario: Scenario, options: Sequence[Option]) -> Option:
+    """What the user has today, unless another free option is better by enough to be worth the change."""
+    today = present(options)
+    able = [each for each in options if each.available and not each.is_paid and not is_measured_slower(each)]
+    top = max(map(standing, able), default=standing(today))
+    able = [each for each in able if standing(each) == top]
+    if standing(today) >= top:
+        able = [each for each in able if beats(each, today) and not needs_as_many_replicas(scenario, each, today)]
+    return _leader(able) if able else today
+
+
+def present(options: Sequence[Option]) -> Option:
+    """What the user runs today."""
+    by_kind = {each.kind: each for each in options if each.kind == "plain" or each.available}
+    return by_kind.get("existing") or by_kind["plain"]
+
+
+def standing(option: Option) -> tuple[bool, bool, bool]:
+    return option.available, option.meets_floor, option.holds_floor and option.measure == "speed"
+
+
+def beats(option: Option, other: Option) -> bool:
+    is_proven = option.basis == "measured" and (option.speedup_low or 0) > (other.speedup or 0)
+    return option.gain >= (MEASURABLE if is_proven else NOTICEABLE) * other.gain
+
+
+def is_measured_slower(option: Option) -> bool:
+    return option.basis == "measured" and (option.speedup or 0) < 1
+
+
+def needs_as_many_replicas(scenario: Scenario, option: Option, other: Option) -> bool:
+    """For the goal of cost, only a whole replica is a saving."""
+    own, others = (each.capacity and each.capacity.replicas for each in (option, other))
+    return scenario.decide.goal == "cost" and bool(own and others and own >= others)
+
+
+def _leader(options: Sequence[Option]) -> Option:
+    """An estimate displaces a measurement only if it is noticeably better."""
+    measured = [each for each in options if each.basis == "measured"]
+    bar = NOTICEABLE * max((each.gain for each in measured), default=0)
+    if estimated := [each for each in options if each.basis != "measured" and each.gain >= bar]:
+        return max(_tied(estimated, ESTIMATED_TIE), key=lambda each: (_is_confirmed(each), each.gain))
+    return min(_tied(measured, MEASURABLE), key=lambda each: (_complexity(each), each.draft_tokens or 0, -each.gain))
+
+
+def _tied(options: Sequence[Option], ratio: float) -> list[Option]:
+    best = max(each.gain for each in options)
+    return [each for each in options if each.gain * ratio >= best]
+
+
+def _is_confirmed(option: Option) -> bool:
+    """Its accepted length was measured by someone other than its publisher, or it needs none."""
+    acceptance = option.outcome.acceptance
+    return not option.draft_tokens or acceptance.is_measured or acceptance.evidence == "others"
+
+
+def _complexity(option: Option) -> int:
+    return _SIMPLEST_FIRST.index(option.kind) if option.kind in _SIMPLEST_FIRST else len(_SIMPLEST_FIRST)

@@ -1,0 +1,181 @@
+"""Better ways to serve on the same kind of device: the split, the devices in a replica, the replicas, the KV format."""
+
+import math
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from dspark_calc.core.errors import InputError
+from dspark_calc.core.results import Changes
+from dspark_calc.decision.options import Option, free_options, option_of, throughput
+from dspark_calc.decision.ranking import NOTICEABLE, best_free
+from dspark_calc.scenario import Scenario, as_edit
+from dspark_calc.scenario.measurements import without_speeds
+from dspark_calc.scenario.serving import MAX_DEVICES
+from dspark_calc.serving.engine import engine_of
+from dspark_calc.target import target_of
+
+_MOST_SETUPS = 3
+_SMALL_KV = {"serving.kv_bits": 8}
+_GROWTHS = (2, 4, 8)
+_FEW_USERS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    changes: Changes
+    gain: float | None
+    """Over the present pick, in what the options are ranked by. None where nothing runs at present."""
+    usd_per_million_tokens: float | None
+    """Of output, with each replica filled up to the speed floor if there is one."""
+    usd_per_month: float | None
+    meets_floor: bool
+    may_alter_answers: bool
+    recommended: str
+    """The id of the option to use on it."""
+    option: Option = field(repr=False, compare=False, metadata={"json": False})
+
+
+def is_at_desk(scenario: Scenario) -> bool:
+    """A desktop engine for a few users and no stated volume: someone's own machine, and no fleet."""
+    inputs, engine = scenario.serving, engine_of(scenario, target_of(scenario.target))
+    return engine.kernels != "server" and inputs.users <= _FEW_USERS and not inputs.requests_per_day
+
+
+def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tuple[Setup, ...]]:
+    """Every layout is tried with the present pick, and only the best few with all the options."""
+    if pick.kind == "existing":
+        return ()
+    tried: dict[str, tuple[Changes, Option]] = {}
+
+    def attempt(changes: Changes) -> None:
+        if (edit := as_edit(scenario, changes)) and str(edit) not in tried:
+            with suppress(InputError):
+                tried[str(edit)] = edit, _on_setup(scenario, edit, pick)
+
+    for layout in _layouts(scenario, pick):
+        attempt(layout)
+        yield
+    lossless = _best_first(scenario, pick, list(tried.values()))
+    tried.clear()
+    if scenario.serving.kv_bits > _SMALL_KV["serving.kv_bits"]:
+        for layout in [{}, *lossless[:1]]:
+            attempt({**layout, **_SMALL_KV})
+            yield
+    found: list[Setup] = []
+    for changes in [*lossless[:1], *_best_first(scenario, pick, list(tried.values())), *lossless[1:2]]:
+        if len(found) < _MOST_SETUPS and (setup := _setup(scenario, pick, changes)) and _adds(scenario, setup, found):
+            found.append(setup)
+        yield
+    return tuple(found)
+
+
+def _layouts(scenario: Scenario, pick: Option) -> Iterator[Changes]:
+    inputs = scenario.serving
+    if len(inputs.device) > 1:
+        return
+    has_experts = bool(target_of(scenario.target).params > target_of(scenario.target).active_params * 2)
+    splits = ("tensor", "expert") if has_experts else ("tensor",)
+    present = inputs.split or "tensor"
+    for count, replicas in dict.fromkeys(_sizes(scenario, pick)):
+        sized: dict[str, object] = {"serving.count": count, "serving.replicas": replicas}
+        if count != inputs.count and len(inputs.link or ()) > 1:
+            sized["serving.link"] = None
+        for split in splits if count > 1 else (present,):
+            yield sized if split == present else {**sized, "serving.split": split}
+
+
+def _sizes(scenario: Scenario, pick: Option) -> Iterator[tuple[int, int]]:
+    """Devices in a replica, and replicas. Speed is not bought with more devices, unless nothing else will do."""
+    inputs = scenario.serving
+    count, replicas, total = inputs.count, inputs.replicas, inputs.count * inputs.replicas
+    yield count, replicas
+    if is_at_desk(scenario):
+        return
+    smaller = [count // factor for factor in _GROWTHS[:2] if count % factor == 0]
+    yield from ((size, total // size) for size in [*smaller, 2 * count] if total % size == 0 and total <= size * inputs.users)
+    if not pick.meets_floor:
+        yield from ((count * factor, replicas) for factor in _GROWTHS if count * factor <= MAX_DEVICES)
+    if not pick.available:
+        if fit := pick.reason and pick.reason.changes.get("serving.replicas"):
+            yield count, int(str(fit))
+        yield from ((count, replicas * factor) for factor in (2, 3, 4, 8) if replicas * factor <= inputs.users)
+    elif pick.measure == "throughput":
+        yield from ((size, replicas) for size in [*smaller, 2 * count] if size <= MAX_DEVICES)
+
+
+def _on_setup(scenario: Scenario, changes: Changes, pick: Option) -> Option:
+    return option_of(scenario.changed(changes), pick.id, pick.kind, pick.changes or _selection(scenario, pick))
+
+
+def _selection(scenario: Scenario, pick: Option) -> Changes:
+    return {"serving.drafter": "none" if pick.kind == "plain" else scenario.serving.drafter}
+
+
+def _best_first(scenario: Scenario, pick: Option, tried: Sequence[tuple[Changes, Option]]) -> list[Changes]:
+    able = [(changes, option) for changes, option in tried if _is_better(scenario, option, pick)]
+    return [changes for changes, option in sorted(able, key=lambda each: _order(scenario, each[1], pick))]
+
+
+def _order(scenario: Scenario, option: Option, pick: Option) -> tuple[int, float]:
+    """A way out of a dead end should take as few devices as it can."""
+    return 0 if pick.meets_floor else _devices(option), -_merit(scenario, option, pick)
+
+
+def _is_better(scenario: Scenario, option: Option, pick: Option) -> bool:
+    if not pick.available:
+        return option.available
+    if not (option.meets_floor and pick.meets_floor):
+        return option.meets_floor
+    keeps_floor = option.holds_floor or pick.measure == "throughput"
+    return keeps_floor and _merit(scenario, option, pick) >= NOTICEABLE * _merit(scenario, pick, pick)
+
+
+def _merit(scenario: Scenario, option: Option, pick: Option) -> float:
+    """In the pick's own terms: speed, or what a device yields, which at a known volume counts whole replicas."""
+    plan = option.outcome
+    if pick.available and not pick.meets_floor:
+        return option.lone_tokens_per_second
+    if pick.measure == "speed":
+        return 1 / plan.speculative.answer_seconds if plan.speculative else 0
+    return (1 / plan.replicas if plan.replicas else throughput(option)) / plan.deployment.cluster.count
+
+
+def _devices(option: Option) -> int:
+    deployment = option.outcome.deployment
+    return deployment.cluster.count * deployment.inputs.replicas
+
+
+def _setup(scenario: Scenario, pick: Option, changes: Changes) -> Setup | None:
+    """With the option that Decide would then recommend, so that the button leads to these very figures."""
+    there = scenario.changed(changes)
+    option = _on_setup(scenario, changes, pick) if pick.is_paid else best_free(there, free_options(there))
+    if not _is_better(scenario, option, pick):
+        return None
+    gain = _merit(scenario, option, pick) / _merit(scenario, pick, pick) if pick.available else None
+    if gain and pick.basis != "estimated":
+        gain = min(gain, _estimated_gain(scenario, pick, changes))
+        if gain < NOTICEABLE and pick.meets_floor:
+            return None
+    return Setup(
+        changes=changes,
+        gain=gain,
+        usd_per_million_tokens=(option.capacity or option).usd_per_million_tokens,
+        usd_per_month=option.usd_per_month,
+        meets_floor=option.meets_floor,
+        may_alter_answers="serving.kv_bits" in changes,
+        recommended=option.id,
+        option=option,
+    )
+
+
+def _estimated_gain(scenario: Scenario, pick: Option, changes: Changes) -> float:
+    """Measured speeds stay with their setup, so another one must also win estimate against estimate."""
+    before, after = (_on_setup(without_speeds(scenario), edit, pick) for edit in ({}, changes))
+    return _merit(scenario, after, pick) / _merit(scenario, before, pick) if before.available and after.available else 0
+
+
+def _adds(scenario: Scenario, setup: Setup, found: Sequence[Setup]) -> bool:
+    """More changes must bring more than those among them do alone."""
+    parts = [each for each in found if each.changes.items() <= setup.changes.items()]
+    return all((setup.gain or 0) >= math.sqrt(NOTICEABLE) * (each.gain or math.inf) for each in parts)
