@@ -16,15 +16,13 @@ from dspark_calc.serving.drafters import free_candidates
 if TYPE_CHECKING:
     from dspark_calc.training.recipes import Recipe
 
-Kind = Literal[
-    "plain", "existing", "ngram", "mtp", "bundled", "published", "draft_model", "own", "warm_start", "train"
-]
+Kind = Literal["plain", "existing", "ngram", "mtp", "bundled", "published", "draft_model", "own", "warm_start", "train"]
 Measure = Literal["speed", "throughput"]
 """Of a whole answer at the user's load, or of a replica that is filled up to the speed floor."""
 PAID: tuple[Kind, ...] = ("warm_start", "train")
 ABSENT = "absent"
 """The code of a reason that is only the lack of such a drafter."""
-_NO_DRAFTER = {"serving.drafter": "none"}
+NO_DRAFTER = {"serving.drafter": "none"}
 _LACKS: dict[Kind, str] = {"mtp": "This model has no MTP layer.", "bundled": "Its checkpoint bundles no drafter."}
 
 
@@ -101,7 +99,7 @@ def free_options(scenario: Scenario) -> list[Option]:
 
 
 def _free(scenario: Scenario) -> Iterator[Option]:
-    changes = _selecting(scenario, _NO_DRAFTER)
+    changes = _selecting(scenario, NO_DRAFTER)
     yield _option("plain", "plain", "none", changes, quick_plan(scenario.changed(changes)))
     if existing := existing_plan(scenario):
         yield _option("existing", "existing", "none", changes, existing)
@@ -142,7 +140,9 @@ def throughput(option: Option) -> float:
 
 
 def unavailable(id: str, kind: Kind, reason: Notice, method: str = "dspark") -> Option:
-    return Option(id=id, kind=kind, method=method, available=False, reason=reason, one_off_cost=None if kind in PAID else 0)
+    return Option(
+        id=id, kind=kind, method=method, available=False, reason=reason, one_off_cost=None if kind in PAID else 0
+    )
 
 
 def absent(kind: Kind, wording: str) -> Option:

@@ -65,11 +65,18 @@ def _for_the_money(scenario: Scenario, lead: Option, better: Sequence[Option], f
     verdict: PaidVerdict = "paid_too_dear" if is_own else "paid_needs_volume"
     # Payback's own baseline, or a saving that is typed there, may be the stricter test.
     if repaid and sum(plan_payback(scenario.changed(offer.changes)).net_by_year) > 0:
-        is_no_loss = offer.measure == "throughput" or (offer.speedup_low or 0) > 1
-        return _offering(found, "paid_wins" if is_no_loss and cautious_gain(offer) >= NOTICEABLE * lead.gain else "paid_might", offer)
+        return _offering(found, "paid_wins" if _is_settled(offer, lead) else "paid_might", offer)
     requests = None if repaid else requests_to_repay(scenario, before, served(offer.outcome), _cost(offer))
     unpriced = _NO_PRICE if requests is None and gpu_price(scenario) is None else None
     return _offering(found, verdict, offer)._replace(repays_from_requests_per_day=requests, unpriced=unpriced)
+
+
+def _is_settled(offer: Option, lead: Option) -> bool:
+    """It wins even at its low end, or a pilot has already told what one can."""
+    is_no_loss = offer.measure == "throughput" or (offer.speedup_low or 0) > 1
+    return bool(offer.recipe and offer.recipe.piloted) or (
+        is_no_loss and cautious_gain(offer) >= NOTICEABLE * lead.gain
+    )
 
 
 def _offering(found: Training, verdict: PaidVerdict, offer: Option) -> Training:
@@ -118,7 +125,9 @@ def _warm_starts(scenario: Scenario, free: Sequence[Option]) -> Generator[None, 
     return adding or [absent("warm_start", "Training a published drafter further would add nothing here.")]
 
 
-def _recipes(scenario: Scenario, kind: Kind, start_from: str | None, plain: Option) -> Generator[None, None, list[Option]]:
+def _recipes(
+    scenario: Scenario, kind: Kind, start_from: str | None, plain: Option
+) -> Generator[None, None, list[Option]]:
     """Never empty: where nothing was found, one unavailable option says why."""
     samples, budget_usd = scenario.decide.samples_available, scenario.training.budget_usd
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes
-from dspark_calc.decision.options import Option, free_options, option_of, throughput
+from dspark_calc.decision.options import NO_DRAFTER, Option, free_options, option_of, throughput
 from dspark_calc.decision.ranking import NOTICEABLE, best_free
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.measurements import without_speeds
@@ -93,7 +93,9 @@ def _sizes(scenario: Scenario, pick: Option) -> Iterator[tuple[int, int]]:
     if is_at_desk(scenario):
         return
     smaller = [count // factor for factor in _GROWTHS[:2] if count % factor == 0]
-    yield from ((size, total // size) for size in [*smaller, 2 * count] if total % size == 0 and total <= size * inputs.users)
+    yield from (
+        (size, total // size) for size in [*smaller, 2 * count] if total % size == 0 and total <= size * inputs.users
+    )
     if not pick.meets_floor:
         yield from ((count * factor, replicas) for factor in _GROWTHS if count * factor <= MAX_DEVICES)
     if not pick.available:
@@ -105,11 +107,7 @@ def _sizes(scenario: Scenario, pick: Option) -> Iterator[tuple[int, int]]:
 
 
 def _on_setup(scenario: Scenario, changes: Changes, pick: Option) -> Option:
-    return option_of(scenario.changed(changes), pick.id, pick.kind, pick.changes or _selection(scenario, pick))
-
-
-def _selection(scenario: Scenario, pick: Option) -> Changes:
-    return {"serving.drafter": "none" if pick.kind == "plain" else scenario.serving.drafter}
+    return option_of(scenario.changed(changes), pick.id, pick.kind, pick.changes if pick.available else NO_DRAFTER)
 
 
 def _best_first(scenario: Scenario, pick: Option, tried: Sequence[tuple[Changes, Option]]) -> list[Changes]:

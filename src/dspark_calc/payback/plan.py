@@ -10,7 +10,14 @@ from dspark_calc.payback.fleet import Fleets, fleets_of
 from dspark_calc.payback.prices import currency_of, from_usd, gpu_price, training_bill
 from dspark_calc.payback.saving import Origin, Saving, Served, saving_of
 from dspark_calc.scenario import Scenario
-from dspark_calc.scenario.payback import (EXAMPLE_TASKS_PER_YEAR, PaybackInputs, as_requests_per_day, basis_of, has_own_volume, tasks_per_year)
+from dspark_calc.scenario.payback import (
+    EXAMPLE_TASKS_PER_YEAR,
+    PaybackInputs,
+    as_requests_per_day,
+    basis_of,
+    has_own_volume,
+    tasks_per_year,
+)
 
 WAITING = Term("blocked_waiting_time", "Blocked waiting time")
 GPU_TIME = Term("gpu_time_freed", "GPU time freed")
@@ -145,7 +152,10 @@ def _yearly(scenario: Scenario, seconds_saved: float, fleets: Fleets | None) -> 
         hours = _tasks(scenario) * given("s", seconds_saved, "seconds saved per task")
         terms = {name: hours * value / 3600 for name, value in _hourly_values(scenario).items()}
     else:
-        freed, price = given("H", _freed_hours(scenario, fleets), "device hours of the replicas saved"), gpu_price(scenario)
+        freed, price = (
+            given("H", _freed_hours(scenario, fleets), "device hours of the replicas saved"),
+            gpu_price(scenario),
+        )
         terms = {GPU_TIME: freed * price if price else 0}
     return Breakdown("money", terms | {UPKEEP: -scenario.payback.yearly_cost})
 
@@ -179,7 +189,9 @@ def _notices(scenario: Scenario, saving: Saving) -> Iterator[Notice]:
         yield Notice(ONLY_ONE_MEETS_FLOOR, "warning", wording, {"how": "without" if saving.after[1] else "with"})
     typed, tasks = inputs.tasks_per_year, tasks_per_year(scenario)
     if typed != EXAMPLE_TASKS_PER_YEAR and abs(tasks - typed) > 1:
-        wording = "Your requests a day come to {tasks_count} tasks a year. That is counted, not the {typed_count} typed."
+        wording = (
+            "Your requests a day come to {tasks_count} tasks a year. That is counted, not the {typed_count} typed."
+        )
         facts, own = {"tasks_count": tasks, "typed_count": typed}, {"serving.requests_per_day": None}
         yield Notice("one_volume", "warning", wording, facts, "Count the typed tasks", own)
 

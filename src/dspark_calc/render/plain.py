@@ -43,6 +43,14 @@ def set_options(changes: Changes) -> str:
     return " ".join(f"--set {shlex.quote(f'{path}={typed_text(value)}')}" for path, value in changes.items())
 
 
+def action_options(action: blocks.Action) -> str:
+    taken = f"--use {shlex.quote(action.option)}" if action.option else set_options(action.changes)
+    return (
+        " ".join(filter(None, [taken, f"--set {action.focus}=…" if action.focus else ""]))
+        or f"dspark-calc {action.view}"
+    )
+
+
 def notice_line(notice: Notice) -> str:
     remedy = f" {notice.remedy}: {set_options(notice.changes)}" if notice.changes else ""
     return notice_text(notice) + remedy
@@ -69,21 +77,20 @@ def _flatten(
                 rows = [Row([figure.label, figure.text, figure.certainty, figure.detail]) for figure in block.figures]
                 yield Table("", ["Figure", "Value", "How sure", "Detail"], rows, (0, 2, 3))
             case blocks.Actions():
-                yield Bullets([f"{action.label}: {_action_text(action)}" for action in block.actions])
+                yield Bullets([f"{action.label}: {action_options(action)}" for action in block.actions])
             case blocks.Bar():
                 yield bar_table(block)
             case blocks.Diagram():
                 yield Paragraph(block.title)
                 yield Bullets([" + ".join(map(_node_text, stage)) for stage in block.stages])
             case Table():
-                yield replace(block, rows=[_plain_row(row, len(block.columns)) for row in block.rows])
+                yield plain_table(block)
             case Paragraph() | Bullets() | Code() | Notice():
                 yield block
 
 
-def _action_text(action: blocks.Action) -> str:
-    options = [set_options(action.changes), f"--set {action.focus}=…" if action.focus else ""]
-    return " ".join(filter(None, options)) or f"dspark-calc {action.view}"
+def plain_table(table: Table) -> Table:
+    return replace(table, rows=[_plain_row(row, len(table.columns)) for row in table.rows])
 
 
 def _plain_row(row: Row, columns: int) -> Row:

@@ -11,7 +11,7 @@ from rich.text import Text
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.results import Notice
 from dspark_calc.render.blocks import Bullets, Code, Paragraph, Report, Table, finish, refined
-from dspark_calc.render.plain import TERMS, Folded, Heading, Plain, cell_text, flatten, notice_line, set_options
+from dspark_calc.render.plain import TERMS, Folded, Heading, Plain, cell_text, flatten, notice_line, action_options
 
 EVERYTHING = "all"
 _PIPED_COLUMNS = 120
@@ -69,9 +69,10 @@ def _print_block(console: Console, block: Plain) -> None:
         case Table():
             console.print(_text(f"\n{block.caption}".rstrip(), "italic"), soft_wrap=True)
             console.print(_table(block))
-            actions = [(number, row.action) for number, row in enumerate(block.rows, 1) if row.action]
-            for number, action in actions:
-                console.print(_text(f"[{number}] {set_options(action.changes)}", "dim"), soft_wrap=True)
+            for number, row in enumerate(block.rows, 1):
+                for action in filter(None, (row.action, row.second_action)):
+                    label = f" {action.label}:" if row.second_action else ""
+                    console.print(_text(f"[{number}]{label} {action_options(action)}", "dim"), soft_wrap=True)
             console.print()
 
 

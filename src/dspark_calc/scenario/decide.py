@@ -12,7 +12,7 @@ class DecideInputs(Section):
         None, "Conversations you have", "Blank is no limit: public data will do.", low=0, high=MAX_SAMPLES, group="Goal"
     )
     own_answers: bool = flag(
-        True,
+        False,
         "This model wrote their answers",
         "Otherwise it must write them again, which the bill then includes.",
         group="Goal",

@@ -75,10 +75,20 @@ class PaybackInputs(Section):
     )
 
     basis: str | None = choice(
-        None, "Count", "Automatic is GPU cost with requests a day or the goal of cost, unless a saving is typed.", _BASES, group=_VALUE
+        None,
+        "Count",
+        "Automatic is GPU cost with requests a day or the goal of cost, unless a saving is typed.",
+        _BASES,
+        group=_VALUE,
     )
     tasks_per_year: int = whole(
-        EXAMPLE_TASKS_PER_YEAR, "Tasks a year", "Finished tasks, of all users. Requests a day take its place.", low=1, high=10**12, group=_VALUE, when=_lacks_requests
+        EXAMPLE_TASKS_PER_YEAR,
+        "Tasks a year",
+        "Finished tasks, of all users. Requests a day take its place.",
+        low=1,
+        high=10**12,
+        group=_VALUE,
+        when=_lacks_requests,
     )
     answers_per_task: float = number(
         1,

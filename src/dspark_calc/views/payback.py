@@ -1,13 +1,14 @@
 """The Payback view: is it worth it?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
 from dspark_calc.core.results import Changes, Notice
+from dspark_calc.decision import best_free, free_options
 from dspark_calc.payback import PaybackPlan, plan_payback
-from dspark_calc.payback.plan import GPU_TIME, TRAINING, WAITING, Case
+from dspark_calc.payback.plan import GPU_TIME, ONLY_ONE_MEETS_FLOOR, TRAINING, WAITING, Case
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     Axis,
@@ -28,6 +29,7 @@ from dspark_calc.render.blocks import (
 )
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving.cluster import device_usd_per_hour
+from dspark_calc.views.decide.words import phrase, threshold
 from dspark_calc.views.serve.examples import NEMOTRON_ON_A_SPARK
 
 Money = Callable[[float], str]
@@ -62,10 +64,10 @@ def report(scenario: Scenario) -> Report:
     money = partial(formats.money, currency=plan.currency, digits=None if plan.saving_from == "typed" else 2)
     sections = [_years(plan, money), _value(plan, money), _costs(plan)]
     sections += [_per_task(plan)] if plan.basis == "waiting" else []
-    sentence, tone, notices = _sentence(plan, money), _tone(plan), plan.notices
-    figures = [*_verdict_figures(plan, money), *_saving_figures(scenario, plan, money)]
+    sentence, tone, notices = _sentence(plan, money), _tone(plan), (*plan.notices, *_against_free(scenario, plan))
+    figures = [*_verdict_figures(plan, money), *_saving_figures(plan, money)]
     if plan.is_example_volume and plan.break_even_tasks_per_year:
-        volume = _volume_figure(scenario, plan)
+        volume = _volume_figure(plan)
         sentence, tone = f"It breaks even in its first year from about {volume.text} {volume.label.lower()}.", "neutral"
         months, *rest = (figure for figure in figures if figure.key != volume.key)
         at_example = f"at the example's {formats.exact(scenario.payback.tasks_per_year)} tasks a year"
@@ -74,13 +76,25 @@ def report(scenario: Scenario) -> Report:
     return Report(sentence, tone, figures, notices, sections, _placeholders(scenario, plan))
 
 
-def _volume_figure(scenario: Scenario, plan: PaybackPlan) -> Figure:
-    tasks, label = plan.break_even_tasks_per_year, "Tasks a year"
-    volume = tasks
+def _volume_figure(plan: PaybackPlan) -> Figure:
+    key, label, volume = "break_even_tasks_per_year", "Tasks a year", plan.break_even_tasks_per_year
     if plan.basis == "gpu_cost":
-        volume, label = tasks and tasks * scenario.payback.answers_per_task / 365, "Requests a day"
-    text = "No number" if volume is None else formats.significant(volume, 2)
-    return Figure("break_even_tasks_per_year", label, tasks, text, "to break even in the first year", opens="costs")
+        key, label, volume = "break_even_requests_per_day", "Requests a day", plan.break_even_requests_per_day
+    text = "No number" if volume is None else threshold(volume)
+    return Figure(key, label, volume, text, "to break even in the first year", opens="costs")
+
+
+def _against_free(scenario: Scenario, plan: PaybackPlan) -> Iterator[Notice]:
+    """Training that pays back here may still lose to a drafter that costs nothing."""
+    if TRAINING not in plan.one_off.terms or plan.saving_from in ("typed", "does_not_fit"):
+        return
+    free = best_free(scenario, free_options(scenario))
+    if free.draft_tokens and free.kind != plan.saving_from:
+        wording = (
+            "Without any training, {name} makes answers {gain_ratio} as fast. Decide weighs training against that."
+        )
+        facts: dict[str, float | str] = {"name": phrase(free), "gain_ratio": float(f"{free.speedup:.2g}")}
+        yield Notice("free_option", "note", wording, facts, "Use that instead", free.changes)
 
 
 def _example_notice(scenario: Scenario, plan: PaybackPlan) -> Notice:
@@ -88,7 +102,7 @@ def _example_notice(scenario: Scenario, plan: PaybackPlan) -> Notice:
     facts: dict[str, float | str] = {"tasks_count": inputs.tasks_per_year}
     opening = "The months and sums here are for a worked example's {tasks_count} tasks a year"
     if plan.basis == "gpu_cost":
-        return Notice("example_volume", "note", opening + ". Enter your requests a day in Serve.", facts)
+        return Notice("example_volume", "note", opening + ". Enter your requests a day.", facts)
     facts["hourly"] = formats.money(inputs.hourly_value, plan.currency, None)
     wording = opening + ", with someone waiting at {hourly} an hour. Enter your own, or count the GPUs that it saves."
     return Notice("example_volume", "note", wording, facts, "Count GPU cost", {"payback.basis": "gpu_cost"})
@@ -125,6 +139,8 @@ def _sentence(plan: PaybackPlan, money: Money) -> str:
     years, total = formats.plural(len(plan.net_by_year), "year"), sum(plan.net_by_year)
     if plan.saving_from == "does_not_fit":
         return "Never pays back as it stands: the load does not fit in Serve, so nothing is saved."
+    if any(notice.code == ONLY_ONE_MEETS_FLOOR for notice in plan.notices):
+        return "Your speed floor decides this, and not the cost: it cannot be met both with and without the drafter."
     months = _months(plan.months_to_pay_back)
     if _in_time(plan.cases["middle"]):
         doubt = "" if _in_time(plan.cases["low"]) else " In the low case it does not."
@@ -134,6 +150,8 @@ def _sentence(plan: PaybackPlan, money: Money) -> str:
         middle = "never pays back" if plan.months_to_pay_back is None else f"pays back only in {months}"
         return f"Measure first: it {middle} in the middle case, but does in {high} in the high case."
     loss = f"The loss over {years} is {money(-total)}."
+    if plan.basis == "gpu_cost" and plan.gpu_hours_freed_per_year == 0:
+        return f"Never pays back at this volume: it saves no whole replica. {loss}"
     if plan.seconds_saved_per_task < 0:
         return f"Never pays back: each task gets {formats.duration(-plan.seconds_saved_per_task)} slower. {loss}"
     if plan.months_to_pay_back is None:
@@ -165,7 +183,7 @@ def _verdict_figures(plan: PaybackPlan, money: Money) -> list[Figure]:
     ]
 
 
-def _saving_figures(scenario: Scenario, plan: PaybackPlan, money: Money) -> list[Figure]:
+def _saving_figures(plan: PaybackPlan, money: Money) -> list[Figure]:
     saved, needed = plan.seconds_saved_per_task, plan.break_even_seconds_per_task
     if plan.basis == "gpu_cost":
         hours, detail = (
@@ -175,7 +193,7 @@ def _saving_figures(scenario: Scenario, plan: PaybackPlan, money: Money) -> list
         freed = Figure(
             "gpu_hours_freed_per_year", "GPU hours saved", hours, formats.significant(hours, 2), detail, opens="value"
         )
-        return [freed, _volume_figure(scenario, plan)]
+        return [freed, _volume_figure(plan)]
     return [
         Figure(
             "seconds_saved_per_task",
@@ -233,8 +251,8 @@ def _value(plan: PaybackPlan, money: Money) -> Section:
     yearly = Terms("Net value of a year, before the one-off cost", plan.yearly, currency=plan.currency)
     if plan.basis == "gpu_cost":
         text = (
-            "The saving is the difference between Serve's capacities with and without the drafter. With requests a day "
-            "it counts whole replicas, so it moves in steps. It is cash only where you can give those GPUs up."
+            "The saving is the difference between Serve's capacities with and without the drafter. It "
+            "counts whole replicas, so it moves in steps. It is cash only where you can give those GPUs up."
         )
         return Section("value", "What the saved GPU time is worth", [Paragraph(text), yearly])
     gpu_value = money(plan.yearly[GPU_TIME]) if GPU_TIME in plan.yearly.terms else "not counted"

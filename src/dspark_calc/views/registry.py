@@ -26,21 +26,28 @@ def _inputs(section: str, names: str) -> list[str]:
 _QUESTIONS = (
     Card(
         "Hardware and engine",
-        _inputs("serving", "device memory_size count engine weight_format"),
-        _inputs("serving", "split link target_bits kv_bits gpu_usd_per_hour adaptive_verification existing_speedup"),
+        _inputs("serving", "device memory_size count engine weight_format host_memory_gb host_bandwidth_gb_s"),
+        _inputs("serving", "replicas split link target_bits kv_bits host_layers gpu_usd_per_hour")
+        + _inputs("serving", "adaptive_verification existing_speedup"),
     ),
     Card(
         "Traffic",
-        _inputs("serving", "workload users prompt_tokens answer_tokens"),
+        _inputs("serving", "workload language users prompt_tokens answer_tokens requests_per_day"),
         _inputs("serving", "cached_prompt_share thinking temperature"),
     ),
     Card(
         "Goal, budget and data",
-        ["decide.goal", "training.budget_usd", *_inputs("decide", "samples_available own_answers"), "data.html"],
-        _inputs("serving", "min_tokens_per_second requests_per_day")
-        + _inputs("training", "deadline_days ownership device count disk_tb"),
+        [
+            "decide.goal",
+            "serving.min_tokens_per_second",
+            "training.budget_usd",
+            *_inputs("decide", "samples_available own_answers"),
+            "data.html",
+        ],
+        _inputs("training", "deadline_days ownership device count disk_tb"),
     ),
 )
+_VOLUME = Card("Traffic", ["serving.requests_per_day"])
 _INTRO = (
     "A drafter is a small model that guesses the next few tokens, so that your LLM can check them all in one pass: "
     "the same answers, often sooner."
@@ -50,7 +57,7 @@ VIEWS = {
     "train": View("Train", ("target", "data", "drafter", "training")),
     "drafter": View("Drafter", ("target", "ledger", "drafter")),
     "serve": View("Serve", ("target", "serving")),
-    "payback": View("Payback", ("target", "payback")),
+    "payback": View("Payback", ("target", "payback"), (_VOLUME,)),
     "accuracy": View("Accuracy", ()),
 }
 

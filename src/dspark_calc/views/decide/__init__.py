@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from dspark_calc.decision import Decision, Option, advise, free_options
+from dspark_calc.decision import Decision, Option, advise, free_options, search
+from dspark_calc.decision.setups import is_at_desk
 from dspark_calc.render.blocks import Block, Pieces, Report, Section, gather
 from dspark_calc.scenario import Scenario
-from dspark_calc.views.decide import advice, table, words
+from dspark_calc.scenario.payback import has_own_volume
+from dspark_calc.views.decide import answer, table, words
 from dspark_calc.views.serving_form import choices, placeholders
 
 _NO_LIMITS = {"training.budget_usd": "no limit", "decide.samples_available": "use public data"}
@@ -16,13 +18,20 @@ _NO_LIMITS = {"training.budget_usd": "no limit", "decide.samples_available": "us
 def report(scenario: Scenario) -> Report:
     """The free options at once, and the searched ones when it is refined."""
     free = free_options(scenario)
-    decision = advise(scenario, free, [])
+    decision = advise(scenario, free)
+    trains = _considers_training(scenario, decision)
     # Blank sections of the same ids keep what is on the page in place until the search ends.
-    waiting = [Section(id, title, later=_nothing) for id, title in (words.WHY, words.RETURNS, words.TRIAL)]
-    first = _report(scenario, decision, waiting, searching=True)
-    return replace(
-        first, refine=partial(_searched, scenario, free), provisional="Still searching for recipes to train."
-    )
+    titles = [words.START] * is_at_desk(scenario) + [words.WHY, words.NEXT] + [words.RETURNS] * trains
+    waiting = [Section(id, title, later=_nothing) for id, title in titles]
+    first = _report(scenario, decision, waiting, searching=trains)
+    provisional = f"Still searching for {'recipes to train, and ' * trains}better setups."
+    return replace(first, refine=partial(_searched, scenario, free), provisional=provisional)
+
+
+def _considers_training(scenario: Scenario, among_free: Decision) -> bool:
+    """At a desk only the floor could make training the advice, so it is shown only to those who ask about it."""
+    asks = scenario.training.budget_usd or scenario.decide.samples_available or has_own_volume(scenario)
+    return bool(asks) or among_free.why == "floor_unmet" or not is_at_desk(scenario)
 
 
 def _nothing() -> Pieces[Sequence[Block]]:
@@ -39,21 +48,19 @@ def _searched(scenario: Scenario, free: list[Option]) -> Pieces[Report]:
 
 
 def searched_decision(scenario: Scenario, free: list[Option]) -> Pieces[Decision]:
-    from dspark_calc.decision.paid import paid_options
-
-    steps = yield from gather(paid_options(scenario, free))
-    return advise(scenario, free, [step for step in steps if isinstance(step, Option)])
+    steps = yield from gather(search(scenario, free, trains=_considers_training(scenario, advise(scenario, free))))
+    return next(filter(None, steps))
 
 
 def _report(scenario: Scenario, decision: Decision, shown: list[Section], *, searching: bool = False) -> Report:
     plan = decision.choice.plan
     return Report(
-        advice.sentence(scenario, decision),
-        advice.tone(decision),
-        advice.figures(decision),
-        advice.notices(scenario, decision),
+        answer.sentence(scenario, decision),
+        answer.tone(decision),
+        answer.figures(scenario, decision),
+        answer.notices(scenario, decision),
         shown,
         _NO_LIMITS | (placeholders(plan) if plan else {}),
         choices(scenario),
-        table.options_blocks(scenario, decision, searching=searching),
+        [*table.options_blocks(scenario, decision, searching=searching), *table.setups_blocks(scenario, decision)],
     )

@@ -1,90 +1,146 @@
-"""The options, side by side."""
+"""The options side by side, and the better setups."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dspark_calc.core.results import Notice, Range
+from dspark_calc.core.results import Range
 from dspark_calc.decision import Decision, Option
-from dspark_calc.decision.options import ABSENT
+from dspark_calc.decision.setups import Setup
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Row, Table
 from dspark_calc.scenario import Scenario
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import price, times, times_range
+from dspark_calc.views.serving_words import price, speed, times, times_range
 
-_MOST_PUBLISHED = 3
-
-
-def leading(decision: Decision) -> list[Option]:
-    """All but the drafters that this model lacks, and the published ones behind the best few."""
-    left_out = {option.id for option in trailing(decision)}
-    return [
-        each
-        for each in decision.options
-        if each.id not in left_out and not (each.reason and each.reason.code == ABSENT)
-    ]
+_MOST_SHOWN = {"published": 3, "draft_model": 2}
 
 
-def trailing(decision: Decision) -> list[Option]:
-    return [option for option in decision.options if option.kind == "published"][_MOST_PUBLISHED:]
+def leading(scenario: Scenario, decision: Decision) -> list[Option]:
+    behind = {option.id for option in trailing(scenario, decision)}
+    return [each for each in decision.options if each.id not in behind and not each.is_lacking]
+
+
+def trailing(scenario: Scenario, decision: Decision) -> list[Option]:
+    """The catalog's drafters behind the best few of their kind. What the user added or measured is never among them."""
+    own = {decision.recommended, "ledger", *(scenario.ledger.added or ())}
+    behind = []
+    for kind, most in _MOST_SHOWN.items():
+        options = [option for option in decision.options if option.kind == kind]
+        behind += [each for each in options[1:most] if each.gain <= 1] + options[most:]
+    return [each for each in behind if each.id not in own and each.basis != "measured"]
 
 
 def options_blocks(scenario: Scenario, decision: Decision, *, searching: bool) -> list[Block]:
     if decision.why == "cannot_serve":
         return []
-    table = options_table(scenario, decision, leading(decision))
+    table = options_table(scenario, decision, leading(scenario, decision))
     if searching:
         table = replace(table, rows=[*table.rows, Row(["Train your own", "Searching…"], unavailable=True)])
-    lacking = {each.kind: each.reason for each in decision.options if each.reason and each.reason.code == ABSENT}
-    if "bundled" in lacking and all(option.kind != "published" for option in decision.options):
-        del lacking["bundled"]
-        lacking["warm_start"] = Notice(ABSENT, "note", "We know of no published drafter for it.")
-    lacks = list(map(formats.notice_text, lacking.values()))
-    return [table, *([Paragraph(" ".join(lacks), quiet=True)] if lacks else [])]
+    kinds = {option.kind for option in decision.options if not option.is_lacking}
+    notes = [
+        words.prices_text(scenario) if words.shows_prices(scenario) else "",
+        "" if kinds & {"mtp", "bundled"} else "This model has no MTP layer.",
+        "" if kinds & {"published", "bundled"} else "We know of no published drafter for it.",
+    ]
+    return [table, *([Paragraph(" ".join(filter(None, notes)), quiet=True)] if any(notes) else [])]
 
 
 def options_table(scenario: Scenario, decision: Decision, options: Sequence[Option], *, marked: bool = True) -> Table:
-    at_floor = scenario.serving.min_tokens_per_second is not None
-    columns = ["Option", "Whole answer", "Per M tokens" + ", at your floor" * at_floor, "Once"]
-    return Table(
-        "", columns, [_row(option, marked and option.id == decision.recommended, at_floor) for option in options]
-    )
+    pick = decision.recommended if marked and decision.meets_floor else None
+    rows = [_row(scenario, option, option.id == pick) for option in options]
+    return Table("", ["Option", "Whole answer", *_outcome_columns(scenario)], rows)
 
 
-def _row(option: Option, recommended: bool, at_floor: bool) -> Row:
+def _outcome_columns(scenario: Scenario) -> list[str]:
+    inputs, is_priced = scenario.serving, words.shows_prices(scenario)
+    at_floor = ", at your floor" * bool(inputs.min_tokens_per_second)
+    first = f"Per M tokens{at_floor}" if is_priced else f"Tokens/s{at_floor}"
+    return [first, *["A month" if is_priced else "Replicas"] * bool(inputs.requests_per_day)]
+
+
+def _outcome_cells(scenario: Scenario, option: Option) -> list[Cell]:
+    inputs, fleet, is_priced = scenario.serving, option.capacity, words.shows_prices(scenario)
+    if fleet is None:
+        slow = Cell("too slow", tone="bad", detail=f"{speed(option.lone_tokens_per_second)} tokens/s at best")
+        return [slow, *[Cell("")] * bool(inputs.requests_per_day)]
+    floor, ends = inputs.min_tokens_per_second, option.outcome.price_range
+    users = f"{formats.plural(fleet.users, 'user')} a replica" if floor else ""
+    if is_priced:
+        spread = formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high and not floor else ""
+        cells = [Cell(price(fleet.usd_per_million_tokens), detail=users or spread)]
+    else:
+        rate = fleet.tokens_per_second_per_user if floor else option.outcome.tokens_per_second_per_user
+        cells = [Cell(speed(rate or 0, measured=option.basis == "measured"), detail=users)]
+    if fleet.replicas:
+        replicas = formats.plural(fleet.replicas, "replica")
+        cells.append(Cell(price(fleet.usd_per_month), detail=replicas) if is_priced else Cell(f"{fleet.replicas:,}"))
+    return cells
+
+
+def _row(scenario: Scenario, option: Option, recommended: bool) -> Row:
     if not (option.speedup and option.speedup_low and option.speedup_high):
         return Row([words.name(option), formats.notice_text(option.reason) if option.reason else ""], unavailable=True)
     gain = Range(option.speedup_low, option.speedup, option.speedup_high)
-    cells: list[Cell | str] = [
-        Cell(words.name(option), detail=_detail(option)),
-        Cell(
-            times(gain.middle, 2),
-            tone="bad" if gain.middle < 1 else "neutral",
-            detail=times_range(gain.low, gain.high) if gain.low < gain.high else "",
-            range=gain,
-        ),
-        _floor_cell(option) if at_floor else price(option.usd_per_million_tokens),
-        words.cost_text(option),
+    spread = f"{times_range(gain.low, gain.high)}, " if gain.low < gain.high else ""
+    basis = "as you entered it" if option.kind == "existing" else option.basis
+    title = f"{words.name(option)}, for {words.cost_text(option)}" if option.is_paid else words.name(option)
+    cells = [
+        Cell(title, detail=_detail(option)),
+        Cell(times(gain.middle, 2), tone="bad" if gain.middle < 1 else "neutral", detail=spread + basis, range=gain),
+        *_outcome_cells(scenario, option),
     ]
-    action = Action("Use", option.changes, view="train" if option.is_paid else "serve")
-    return Row(cells, action, recommended=recommended)
-
-
-def _floor_cell(option: Option) -> Cell:
-    if (fleet := option.capacity) is None:
-        return Cell("too slow", tone="bad")
-    return Cell(price(fleet.usd_per_million_tokens), detail=f"{formats.plural(fleet.users, 'user')} a replica")
+    action = Action("Use", option.changes, view="train" if option.is_paid else "serve", option=option.id)
+    return Row(cells, None if option.kind == "existing" else action, recommended=recommended)
 
 
 def _detail(option: Option) -> str:
-    if not (option.plan and option.draft_tokens):
-        return ""
-    acceptance = option.plan.acceptance
-    length = f"k = {option.draft_tokens}, length {acceptance.length:.1f}"
-    if option.recipe:
-        return f"{words.amount_text(option)}; {length}"
-    method = f"{option.plan.drafter.method.label}, " if option.id != option.kind else ""
-    basis = {"measured": " as measured", "replayed": " on your data", "inferred": ", inferred"}.get(
-        acceptance.basis, ""
+    plan = option.outcome
+    parts = [f"{formats.plural(plan.host_layers, 'layer')} on the host"] if plan.host_layers else []
+    if not option.draft_tokens:
+        return "".join(parts)
+    acceptance = plan.acceptance
+    source = {"publisher": " by its publisher", "inferred": " (a guess)"}.get(acceptance.evidence, "")
+    source = (
+        ""
+        if acceptance.is_measured or option.is_paid
+        else " on your data"
+        if acceptance.basis == "replayed"
+        else source
     )
-    return f"{method}{length}{basis}"
+    what = words.amount_text(option) if option.recipe else plan.drafter.method.label if option.id != option.kind else ""
+    return "; ".join(filter(None, [what, f"k = {option.draft_tokens}, length {acceptance.length:.1f}{source}", *parts]))
+
+
+def setups_blocks(scenario: Scenario, decision: Decision) -> list[Block]:
+    if not decision.setups:
+        return []
+    title = "A better setup" if decision.meets_floor else "A setup that works"
+    rows = [
+        Row(
+            [
+                _setup_cell(scenario, decision, setup),
+                _gain_cell(decision, setup),
+                *_outcome_cells(scenario, setup.option),
+            ],
+            Action("Apply", setup.changes),
+        )
+        for setup in decision.setups
+    ]
+    return [Table("", [title, "Gain", *_outcome_columns(scenario)], rows)]
+
+
+def _setup_cell(scenario: Scenario, decision: Decision, setup: Setup) -> Cell:
+    details = [
+        "" if setup.recommended == decision.recommended else f"With {words.phrase(setup.option)}.",
+        "Can alter the answers: check their quality." if setup.may_alter_answers else "",
+    ]
+    return Cell(words.capitalized(words.setup_text(scenario, setup)), detail=" ".join(filter(None, details)))
+
+
+def _gain_cell(decision: Decision, setup: Setup) -> Cell:
+    if not (decision.meets_floor and setup.gain):
+        return Cell("meets your floor" if decision.choice.available else "it runs")
+    if decision.ranked_by == "speed":
+        return Cell(times(setup.gain, 2), detail="the speed")
+    what = "the monthly cost" if setup.option.outcome.replicas else "a token's cost"
+    return Cell(f"−{formats.percent(1 - 1 / setup.gain)}", detail=f"of {what}")

@@ -1,38 +1,46 @@
-"""What the options are called, and how their gains are put."""
+"""What the options and the setups are called, and how their gains are put."""
+
+import math
 
 from dspark_calc.decision import Option
+from dspark_calc.decision.setups import Setup, is_at_desk
 from dspark_calc.render import formats
+from dspark_calc.scenario import INPUTS, Scenario
+from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.views.serving_words import times
 
+START = "launch", "Start it"
 WHY = "why", "Why, and what would change it"
+NEXT = "trial", "Check this first"
 RETURNS = "returns", "What money buys"
-TRIAL = "trial", "Check this first"
 """The id and the title of a section."""
 _NAMES = {
-    "plain": "No drafter",
-    "ngram": "n-gram lookup",
-    "mtp": "Built-in MTP",
-    "bundled": "Bundled DSpark",
-    "ledger": "Your checkpoint",
-    "warm_start": "Warm start",
-    "train": "Train your own",
+    "plain": ("No drafter", "plain decoding"),
+    "existing": ("What you have", "what you have"),
+    "ngram": ("n-gram lookup", "n-gram lookup"),
+    "mtp": ("Built-in MTP", "the built-in MTP"),
+    "bundled": ("Bundled DSpark", "the bundled DSpark drafter"),
+    "ledger": ("Your checkpoint", "your checkpoint"),
+    "own": ("Your trained drafter", "your trained drafter"),
+    "warm_start": ("Warm start", "a warm start"),
+    "train": ("Train your own", "training your own"),
 }
-_IN_A_SENTENCE = {
-    "plain": "plain decoding",
-    "mtp": "the built-in MTP",
-    "bundled": "the bundled DSpark drafter",
-    "ledger": "your checkpoint",
-    "warm_start": "a warm start",
-    "train": "training your own",
-}
+"""In a row, and in a sentence."""
 
 
 def name(option: Option) -> str:
-    return _NAMES.get(option.id, option.id)
+    return _names(option)[0]
 
 
 def phrase(option: Option) -> str:
-    return _IN_A_SENTENCE.get(option.id, name(option))
+    return _names(option)[1]
+
+
+def _names(option: Option) -> tuple[str, str]:
+    if option.kind == "own":
+        number = option.id.removeprefix("own").replace("_", " ")
+        return _NAMES["own"][0] + number, _NAMES["own"][1] + number
+    return _NAMES.get(option.id, (option.id, option.id + " as a draft model" * (option.kind == "draft_model")))
 
 
 def capitalized(text: str) -> str:
@@ -40,11 +48,19 @@ def capitalized(text: str) -> str:
 
 
 def gain_text(option: Option, gain: float | None = None) -> str:
-    """Such as "answers about 2.1× as fast", in terms of the goal."""
-    gain = option.gain if gain is None else gain
-    if option.goal == "speed":
-        return f"answers about {times(gain)} as fast"
-    return f"tokens about {formats.percent(abs(1 - 1 / gain))} {'cheaper' if gain >= 1 else 'dearer'}"
+    """Such as "2.10× the speed", against no drafter."""
+    what = "speed" if option.measure == "speed" else "tokens a replica"
+    return f"{times(option.gain if gain is None else gain, 2)} the {what}"
+
+
+def floor_text(scenario: Scenario) -> str:
+    return f"your floor of {formats.typed(scenario.serving.min_tokens_per_second or 0, 'tokens/s')}"
+
+
+def threshold(volume: float) -> str:
+    """Rounded up past it, so that the volume as written does reach it."""
+    step = 10 ** max(math.floor(math.log10(max(volume, 1))) - 1, 0)
+    return formats.exact((volume // step + 1) * step)
 
 
 def cost_text(option: Option) -> str:
@@ -57,3 +73,29 @@ def amount_text(option: Option) -> str:
     amount = f"{formats.count(job.data.samples)} samples, {formats.plural(job.data.epochs, 'epoch')}"
     amount += f" at {formats.count(job.data.mean_tokens, 2)} tokens" if "data.mean_tokens" in option.changes else ""
     return f"{amount}, {formats.plural(job.drafter.layers, 'layer')}"
+
+
+def shows_prices(scenario: Scenario) -> bool:
+    """What a card would rent for means nothing to someone who has it on their desk."""
+    inputs = scenario.serving
+    is_asked = inputs.gpu_usd_per_hour is not None or scenario.decide.goal == "cost"
+    return device_usd_per_hour(inputs) is not None and (is_asked or not is_at_desk(scenario))
+
+
+def prices_text(scenario: Scenario) -> str:
+    hourly = formats.money(device_usd_per_hour(scenario.serving) or 0, digits=None)
+    return f"Prices are for output tokens, at {hourly} a GPU-hour."
+
+
+def setup_text(scenario: Scenario, setup: Setup) -> str:
+    """Such as "2 replicas of 4 devices, expert parallel and an 8-bit KV cache"."""
+    there, changes, parts = scenario.changed(setup.changes).serving, setup.changes, []
+    if "serving.replicas" in changes:
+        parts.append(f"{formats.plural(there.replicas, 'replica')} of {formats.plural(there.count, 'device')}")
+    elif "serving.count" in changes:
+        parts.append(f"{formats.plural(there.count, 'device')} a replica")
+    if "serving.split" in changes:
+        parts.append(f"the {INPUTS['serving.split'].options[str(there.split)].lower().replace(' ', '-')} split")
+    if "serving.kv_bits" in changes:
+        parts.append("an 8-bit KV cache")
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -1,0 +1,214 @@
+"""The recommendation: its sentence, its figures and its notices."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dspark_calc.core.results import Certainty, Notice
+from dspark_calc.decision import Decision, Option
+from dspark_calc.decision.advice import faster_at_no_saving
+from dspark_calc.decision.setups import is_at_desk
+from dspark_calc.drafter.listings import relatives
+from dspark_calc.render import formats
+from dspark_calc.render.blocks import Figure, Tone
+from dspark_calc.scenario import Scenario
+from dspark_calc.serving.cluster import device_usd_per_hour
+from dspark_calc.serving.notices import situation_notices
+from dspark_calc.target import target_of
+from dspark_calc.views.decide import words
+from dspark_calc.views.serving_words import price, speed, times, times_range
+
+_MOST_FIGURES = 4
+_SAID_IN_THE_SENTENCE = ("floor_out_of_reach",)
+
+
+def sentence(scenario: Scenario, decision: Decision) -> str:
+    way_out = words.setup_text(scenario, decision.setups[0]) if decision.setups else ""
+    if decision.why == "cannot_serve" and way_out:
+        return f"This does not run as entered, but it would with {way_out}."
+    if decision.why == "cannot_serve":
+        return "This model cannot be served as entered, even without a drafter. Settle that first."
+    if decision.why == "floor_unmet":
+        lone = max((each for each in decision.options if each.available), key=lambda each: each.lone_tokens_per_second)
+        remedy = (
+            f"It would be met with {way_out}." if way_out else "It takes a lower floor, fewer bits or faster devices."
+        )
+        nearest = (
+            f"{words.phrase(lone)} comes nearest, at about {speed(lone.lone_tokens_per_second)} for one user alone"
+        )
+        return f"Nothing here meets {words.floor_text(scenario)}: {nearest}. {remedy}"
+    return " ".join(filter(None, [_verdict(scenario, decision), _on_training(decision)]))
+
+
+def _verdict(scenario: Scenario, decision: Decision) -> str:
+    choice, today = decision.choice, decision.today
+    if choice.is_paid:
+        verb = "Warm-start a drafter" if choice.kind == "warm_start" else "Train your own drafter"
+        if decision.why == "paid_meets_floor":
+            return f"{verb} for about {words.cost_text(choice)}: nothing free meets {words.floor_text(scenario)}."
+        return f"{verb} for about {words.cost_text(choice)}: {_benefit(scenario, choice, today)}. It repays at your volume."
+    if choice is not today:
+        doubt = ", if a short trial confirms it" if (choice.speedup_low or 0) < 1 and today.meets_floor else ""
+        return f"Use {words.phrase(choice)}{doubt}: {_benefit(scenario, choice, today)}, with nothing to train."
+    opening = "Keep what you have" if today.kind == "existing" else "Use no drafter"
+    if (faster := faster_at_no_saving(scenario, decision.options, today)) and today.capacity:
+        replicas = formats.plural(today.capacity.replicas or 1, "replica")
+        return (
+            f"{opening} for cost: there is no saving at this volume, which takes {replicas} either way. "
+            f"{words.capitalized(words.phrase(faster))} would make answers about {times(faster.speedup or 1)} as fast."
+        )
+    return f"{opening}: nothing free gains enough to notice here."
+
+
+def _benefit(scenario: Scenario, choice: Option, today: Option) -> str:
+    """Against what the user runs today, in terms of the figures that stand beside it."""
+    after, before = choice.capacity, today.capacity
+    about, source = ("", ", as measured") if choice.basis == "measured" else ("about ", "")
+    if after and not before:
+        users = formats.plural(after.users, "user")
+        return f"{words.phrase(today)} misses {words.floor_text(scenario)}, and this keeps it for {users} a replica"
+    if choice.measure == "speed" or not (after and before):
+        against = f", where you have {times(today.speedup or 1)}" if today.kind == "existing" else ""
+        return f"answers {about}{times(choice.speedup or 1, 1 if about else 2)} as fast{source}{against}"
+    if scenario.decide.goal == "speed":
+        return f"a replica keeps {words.floor_text(scenario)} for {after.users:,} users instead of {before.users:,}"
+    if after.replicas and before.replicas:
+        saved = f"{formats.plural(after.replicas, 'replica')} instead of {before.replicas:,}"
+        return (
+            f"{saved}, so {formats.percent(1 - after.replicas / before.replicas)} cheaper"
+            if after.usd_per_month
+            else saved
+        )
+    if after.usd_per_million_tokens and before.usd_per_million_tokens:
+        return (
+            f"tokens {about}{formats.percent(1 - after.usd_per_million_tokens / before.usd_per_million_tokens)} cheaper"
+        )
+    return f"{about}{times(choice.gain / today.gain)} as many tokens from each replica"
+
+
+def _on_training(decision: Decision) -> str:
+    offer, requests = decision.training.offer, decision.training.repays_from_requests_per_day
+    if offer is None or offer is decision.choice:
+        return ""
+    name = words.capitalized(words.phrase(offer))
+    if decision.worth_a_pilot:
+        return f"{name} might beat that, so run a pilot before you pay."
+    if requests is None:
+        return ""
+    return f"{name} would repay {'only ' * (decision.why == 'paid_too_dear')}from about {words.threshold(requests)} requests a day."
+
+
+def tone(decision: Decision) -> Tone:
+    choice = decision.choice
+    if decision.why in ("cannot_serve", "floor_unmet"):
+        return "caution" if decision.setups else "bad"
+    return "neutral" if choice is decision.today else "good" if (choice.speedup_low or 0) >= 1 else "caution"
+
+
+def figures(scenario: Scenario, decision: Decision) -> list[Figure]:
+    choice, today = decision.choice, decision.today
+    if not (choice.speedup and choice.speedup_low and choice.speedup_high):
+        return []
+    certainty: Certainty = "measured" if choice.basis == "measured" else "estimated"
+    spread = "the baseline" if choice.kind == "plain" else times_range(choice.speedup_low, choice.speedup_high)
+    text = times(choice.speedup, 2 if choice.basis == "measured" else 1)
+    speedup = Figure("speedup", "Whole answer", choice.speedup, text, spread, certainty, opens="why")
+    money = list(_running_costs(choice, today)) if words.shows_prices(scenario) else []
+    speeds = list(_speeds(decision, certainty))
+    if is_at_desk(scenario) and not choice.is_paid:
+        return [speedup, *speeds, *money][:_MOST_FIGURES]
+    has_room = len(money) + 2 < _MOST_FIGURES and not scenario.serving.min_tokens_per_second
+    return [speedup, *speeds[:has_room], *money, _training_figure(choice)]
+
+
+def _speeds(decision: Decision, certainty: Certainty) -> Iterator[Figure]:
+    after, before = decision.tokens_per_second_per_user, decision.baseline_tokens_per_second_per_user
+    if not (after and before):
+        return
+    is_today, text = decision.choice is decision.today, speed(after, measured=certainty == "measured")
+    today_text = speed(before, measured=decision.today.basis == "measured")
+    detail = "decoding, for each user" if is_today else f"decoding; {today_text} {_without(decision.today)}"
+    yield Figure("tokens_per_second_per_user", "Tokens a second", after, text, detail, certainty)
+
+
+def _without(today: Option) -> str:
+    return "today" if today.kind == "existing" else "without"
+
+
+def _running_costs(choice: Option, today: Option) -> Iterator[Figure]:
+    if not (fleet := choice.capacity):
+        return
+    before = None if choice is today else today.capacity
+    at_floor, usd = choice.outcome.deployment.inputs.min_tokens_per_second, fleet.usd_per_million_tokens
+    ends = choice.outcome.price_range
+    details = [
+        formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else "",
+        f"{price(before.usd_per_million_tokens)} {_without(today)}" if before else "",
+        "at your floor" if at_floor else "",
+    ]
+    key = "usd_per_million_tokens" + "_at_floor" * bool(at_floor)
+    usd = usd if at_floor else choice.usd_per_million_tokens
+    yield Figure(key, "Per million tokens", usd, price(usd), "; ".join(filter(None, details)) or "at this load")
+    if fleet.usd_per_month is not None and fleet.replicas:
+        detail = formats.plural(fleet.replicas, "replica") + (
+            f"; {price(before.usd_per_month)} {_without(today)}" if before else ""
+        )
+        yield Figure("usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail)
+
+
+def _training_figure(choice: Option) -> Figure:
+    recipe, detail = choice.recipe, "none needed"
+    if recipe:
+        bill = formats.span(recipe.cost_range.low, recipe.cost_range.high, formats.money)
+        detail = f"{bill}; needs {formats.disk(recipe.disk_bytes)} of disk"
+    certainty: Certainty = "estimated" if recipe else "exact"
+    return Figure("one_off_cost", "Training", choice.one_off_cost, words.cost_text(choice), detail, certainty)
+
+
+def notices(scenario: Scenario, decision: Decision) -> list[Notice]:
+    choice, target = decision.choice, target_of(scenario.target)
+    if choice.plan is None:
+        return [choice.reason] if choice.reason else []
+    # The buttons of these would edit the drafter that is chosen in Serve, which may be another.
+    own = [replace(each, remedy="", changes={}) for each in choice.plan.notices if each.level == "warning"]
+    general = [each for each in situation_notices(target, choice.plan) if each.code not in _SAID_IN_THE_SENTENCE]
+    found = [*own, *general, *_on_load(scenario, choice), *_on_money(scenario, decision)]
+    if alike := relatives(scenario.target, target)[1]:
+        wording = "Free drafters exist for models of this shape: {models}. If yours was made from one, say so."
+        relation = "fine_tune" if scenario.target.relation == "same" else scenario.target.relation
+        changes = {"target.relation": relation, "target.base": alike[0]}
+        found.append(
+            Notice("same_shape", "note", wording, {"models": ", ".join(alike)}, f"It comes from {alike[0]}", changes)
+        )
+    return list({notice.code: notice for notice in found}.values())
+
+
+def _on_load(scenario: Scenario, choice: Option) -> Iterator[Notice]:
+    if choice.capacity and not choice.holds_floor:
+        replicas = -(-scenario.serving.users // choice.capacity.users)
+        wording = "Your {users_count} users at once keep the floor only on {replica_count} replicas or more."
+        facts = {"users_count": scenario.serving.users, "replica_count": replicas}
+        yield Notice(
+            "load_misses_floor", "warning", wording, facts, f"Use {replicas:,} replicas", {"serving.replicas": replicas}
+        )
+
+
+def _on_money(scenario: Scenario, decision: Decision) -> Iterator[Notice]:
+    if scenario.decide.goal == "cost" and device_usd_per_hour(scenario.serving) is None:
+        wording = "This device has no rental price. Enter a price per device to see what the options cost."
+        yield Notice("no_price", "warning", wording)
+    elif decision.training.unpriced:
+        yield decision.training.unpriced
+    recipe, budget_usd = (
+        decision.option(decision.worth_a_pilot or decision.recommended).recipe,
+        scenario.training.budget_usd,
+    )
+    if recipe and budget_usd is not None and recipe.cost_range.high > budget_usd:
+        wording = "The training bill could reach {high_usd}, which is over your budget of {budget}."
+        facts: dict[str, float | str] = {
+            "high_usd": recipe.cost_range.high,
+            "budget": formats.money(budget_usd, digits=None),
+        }
+        yield Notice("may_pass_budget", "warning", wording, facts)
+    if recipe and not recipe.regenerates:
+        wording = "The bill assumes that this very model wrote the answers in your conversations."
+        yield Notice("own_answers", "note", wording, {}, "It did not", {"decide.own_answers": False})
