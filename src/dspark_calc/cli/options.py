@@ -96,8 +96,10 @@ def _given(
     built = _with_target(scenario, list(from_files.values()), model, hub, preset)
     checkpoints = {}
     for location in checkpoint or []:
-        built = built.changed({**dspark_calc.read_checkpoint(location, hub).changes, "serving.drafter": "ledger"})
-        checkpoints["ledger"] = location
+        from dspark_calc.loading.checkpoints import with_checkpoint
+
+        built = with_checkpoint(built, location, hub)
+        checkpoints[built.serving.drafter] = location
     typed = dict(map(_setting, settings or []))
     built = built.changed(typed)
     if use is not None:

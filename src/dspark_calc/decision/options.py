@@ -105,7 +105,7 @@ def _free(scenario: Scenario) -> Iterator[Option]:
         yield _option("existing", "existing", "none", changes, existing)
     candidates = {each.id: each for each in free_candidates(scenario) if each.kind != "plain"}
     for each in candidates.values():
-        yield option_of(scenario, each.id, each.kind, each.changes, method=each.method)
+        yield option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
     for id, selecting in measured_drafters(scenario).items():
         if id not in candidates and id != "plain":
             yield option_of(scenario, id, "own" if id.startswith("own") and "/" not in id else "published", selecting)

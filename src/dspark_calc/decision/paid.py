@@ -3,7 +3,6 @@
 import math
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes, Notice
@@ -17,7 +16,7 @@ from dspark_calc.payback.saving import Served, served
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import has_own_volume
 from dspark_calc.scenario.training import DataInputs
-from dspark_calc.training.recipes import search_recipes, survey_setups
+from dspark_calc.training.recipes import search_recipes
 from dspark_calc.training.trainers import TRAINERS
 
 _SERVED_AND_PAID_FOR = {"serving.drafter": "planned", "payback.include_training": True}
@@ -144,15 +143,14 @@ def _recipes(
     found, over_budget = [], []
     for lengths in _sample_lengths(scenario):
         start = scenario.changed(lengths)
-        search = partial(search_recipes, start, most_samples=samples, start_from=start_from, regenerate=regenerate)
-        for _ in survey_setups(start, most_samples=samples, start_from=start_from, regenerate=regenerate):
+        for recipe in search_recipes(start, most_samples=samples, start_from=start_from, regenerate=regenerate):
+            if recipe and budget_usd is not None and recipe.cost > budget_usd:
+                over_budget.append(recipe.cost)
+            elif recipe:
+                option = option_of(scenario, kind, kind, {**lengths, **recipe.changes, **_SERVED_AND_PAID_FOR})
+                priced = replace(option, recipe=recipe, one_off_cost=recipe.cost) if option.available else option
+                found.append(with_gain(priced, plain, plain.measure))
             yield
-        for recipe in search(budget_usd=budget_usd):
-            option = option_of(scenario, kind, kind, {**lengths, **recipe.changes, **_SERVED_AND_PAID_FOR})
-            priced = replace(option, recipe=recipe, one_off_cost=recipe.cost) if option.available else option
-            found.append(with_gain(priced, plain, plain.measure))
-            yield
-        over_budget += [] if found else [recipe.cost for recipe in search(budget_usd=None)]
     if found:
         return found
     if over_budget:
