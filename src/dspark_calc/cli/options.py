@@ -54,8 +54,8 @@ class Given:
     """Each --checkpoint as it was typed, by its option's id."""
     settings: frozenset[str]
     """The inputs that --set named."""
-    is_saved: bool
-    """It started from a --scenario."""
+    saved: str | None
+    """The --scenario as it was typed."""
 
 
 def scenario_command(name: str, summary: str) -> Callable[[Callable[..., None]], None]:
@@ -106,7 +106,7 @@ def _given(
         built = _using(built, use, typed)
     targets = (location for location, changes in from_files.items() if "target.config" in changes and location != "-")
     target_path = next((Path(location).expanduser() for location in targets), None)
-    return Given(built, hub, target_path, checkpoints, frozenset(typed), scenario is not None)
+    return Given(built, hub, target_path, checkpoints, frozenset(typed), scenario)
 
 
 def _using(scenario: Scenario, option_id: str, typed: dict[str, str]) -> Scenario:

@@ -85,6 +85,13 @@ class Option:
         return (inputs.min_tokens_per_second or 0) * (self.plan.tpot_seconds or 0) <= 1
 
     @property
+    def price(self) -> float | None:
+        """Dollars for a million output tokens: at the speed floor if there is one, else at the load as entered."""
+        if self.plan and self.plan.deployment.inputs.min_tokens_per_second:
+            return self.capacity.usd_per_million_tokens if self.capacity else None
+        return self.usd_per_million_tokens
+
+    @property
     def lone_tokens_per_second(self) -> float:
         """What a user gets who has a replica to themselves: the highest floor that it can meet."""
         return 1 / self.outcome.timing_at(1).tpot_seconds

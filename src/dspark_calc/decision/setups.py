@@ -12,13 +12,12 @@ from dspark_calc.decision.ranking import NOTICEABLE, best_free
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.measurements import without_speeds
 from dspark_calc.scenario.serving import MAX_DEVICES
-from dspark_calc.serving.engine import engine_of
+from dspark_calc.serving.service import is_at_desk
 from dspark_calc.target import target_of
 
 _MOST_SETUPS = 3
 _SMALL_KV = {"serving.kv_bits": 8}
 _GROWTHS = (2, 4, 8)
-_FEW_USERS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +33,6 @@ class Setup:
     recommended: str
     """The id of the option to use on it."""
     option: Option = field(repr=False, compare=False, metadata={"json": False})
-
-
-def is_at_desk(scenario: Scenario) -> bool:
-    """A desktop engine for a few users and no stated volume: someone's own machine, and no fleet."""
-    inputs, engine = scenario.serving, engine_of(scenario, target_of(scenario.target))
-    return engine.kernels != "server" and inputs.users <= _FEW_USERS and not inputs.requests_per_day
 
 
 def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tuple[Setup, ...]]:
@@ -140,8 +133,8 @@ def _merit(scenario: Scenario, option: Option, pick: Option) -> float:
 
 
 def _devices(option: Option) -> int:
-    deployment = option.outcome.deployment
-    return deployment.cluster.count * deployment.inputs.replicas
+    inputs = option.outcome.service.scenario.serving
+    return len(inputs.device_ids) * inputs.replicas
 
 
 def _setup(scenario: Scenario, pick: Option, changes: Changes) -> Setup | None:
@@ -158,7 +151,7 @@ def _setup(scenario: Scenario, pick: Option, changes: Changes) -> Setup | None:
     return Setup(
         changes=changes,
         gain=gain,
-        usd_per_million_tokens=(option.capacity or option).usd_per_million_tokens,
+        usd_per_million_tokens=option.price,
         usd_per_month=option.usd_per_month,
         meets_floor=option.meets_floor,
         may_alter_answers="serving.kv_bits" in changes,

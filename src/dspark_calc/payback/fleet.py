@@ -6,8 +6,6 @@ from typing import NamedTuple
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.capacity import HOURS_PER_MONTH, Fleet
 
-_SECONDS_PER_DAY = 86_400
-
 
 class Fleets(NamedTuple):
     """The requests that one replica answers in a day, today and with the drafter."""
@@ -44,5 +42,6 @@ def fleets_of(scenario: Scenario, before: Fleet | None, after: Fleet | None) -> 
     if not (before and after):
         return None
     inputs = scenario.serving
-    today, drafted = (fleet.tokens_per_second * _SECONDS_PER_DAY / inputs.answer_tokens for fleet in (before, after))
-    return Fleets(today, drafted, inputs.replicas, len(inputs.device_ids) * 12 * HOURS_PER_MONTH)
+    return Fleets(
+        before.requests_per_day, after.requests_per_day, inputs.replicas, len(inputs.device_ids) * 12 * HOURS_PER_MONTH
+    )

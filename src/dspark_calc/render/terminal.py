@@ -11,7 +11,7 @@ from rich.text import Text
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.results import Notice
 from dspark_calc.render.blocks import Bullets, Code, Paragraph, Report, Table, finish, refined
-from dspark_calc.render.plain import TERMS, Folded, Heading, Plain, cell_text, flatten, notice_line, action_options
+from dspark_calc.render.plain import TERMS, Folded, Heading, Plain, action_options, cell_text, flatten, notice_line
 
 EVERYTHING = "all"
 _PIPED_COLUMNS = 120

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from dspark_calc.decision import Decision, Option, advise, free_options, search
-from dspark_calc.decision.setups import is_at_desk
 from dspark_calc.render.blocks import Block, Pieces, Report, Section, gather
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import has_own_volume
+from dspark_calc.serving.service import is_at_desk
 from dspark_calc.views.decide import answer, table, words
 from dspark_calc.views.serving_form import choices, placeholders
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 from dspark_calc.core.results import Certainty, Notice
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.advice import faster_at_no_saving
-from dspark_calc.decision.setups import is_at_desk
 from dspark_calc.drafter.listings import relatives
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Figure, Tone
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.serving.notices import situation_notices
+from dspark_calc.serving.service import is_at_desk
 from dspark_calc.target import target_of
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import price, speed, times, times_range
+from dspark_calc.views.serving_words import price, shows_prices, speed, times, times_range
 
 _MOST_FIGURES = 4
 _SAID_IN_THE_SENTENCE = ("floor_out_of_reach",)
@@ -45,7 +45,8 @@ def _verdict(scenario: Scenario, decision: Decision) -> str:
         verb = "Warm-start a drafter" if choice.kind == "warm_start" else "Train your own drafter"
         if decision.why == "paid_meets_floor":
             return f"{verb} for about {words.cost_text(choice)}: nothing free meets {words.floor_text(scenario)}."
-        return f"{verb} for about {words.cost_text(choice)}: {_benefit(scenario, choice, today)}. It repays at your volume."
+        benefit = _benefit(scenario, choice, today)
+        return f"{verb} for about {words.cost_text(choice)}: {benefit}. It repays at your volume."
     if choice is not today:
         doubt = ", if a short trial confirms it" if (choice.speedup_low or 0) < 1 and today.meets_floor else ""
         return f"Use {words.phrase(choice)}{doubt}: {_benefit(scenario, choice, today)}, with nothing to train."
@@ -78,10 +79,8 @@ def _benefit(scenario: Scenario, choice: Option, today: Option) -> str:
             if after.usd_per_month
             else saved
         )
-    if after.usd_per_million_tokens and before.usd_per_million_tokens:
-        return (
-            f"tokens {about}{formats.percent(1 - after.usd_per_million_tokens / before.usd_per_million_tokens)} cheaper"
-        )
+    if choice.price and today.price:
+        return f"tokens {about}{formats.percent(1 - choice.price / today.price)} cheaper"
     return f"{about}{times(choice.gain / today.gain)} as many tokens from each replica"
 
 
@@ -94,7 +93,8 @@ def _on_training(decision: Decision) -> str:
         return f"{name} might beat that, so run a pilot before you pay."
     if requests is None:
         return ""
-    return f"{name} would repay {'only ' * (decision.why == 'paid_too_dear')}from about {words.threshold(requests)} requests a day."
+    only = "only " * (decision.why == "paid_too_dear")
+    return f"{name} would repay {only}from about {words.threshold(requests)} requests a day."
 
 
 def tone(decision: Decision) -> Tone:
@@ -112,7 +112,7 @@ def figures(scenario: Scenario, decision: Decision) -> list[Figure]:
     spread = "the baseline" if choice.kind == "plain" else times_range(choice.speedup_low, choice.speedup_high)
     text = times(choice.speedup, 2 if choice.basis == "measured" else 1)
     speedup = Figure("speedup", "Whole answer", choice.speedup, text, spread, certainty, opens="why")
-    money = list(_running_costs(choice, today)) if words.shows_prices(scenario) else []
+    money = list(_running_costs(choice, today)) if shows_prices(scenario) else []
     speeds = list(_speeds(decision, certainty))
     if is_at_desk(scenario) and not choice.is_paid:
         return [speedup, *speeds, *money][:_MOST_FIGURES]
@@ -138,16 +138,14 @@ def _running_costs(choice: Option, today: Option) -> Iterator[Figure]:
     if not (fleet := choice.capacity):
         return
     before = None if choice is today else today.capacity
-    at_floor, usd = choice.outcome.deployment.inputs.min_tokens_per_second, fleet.usd_per_million_tokens
-    ends = choice.outcome.price_range
+    at_floor = bool(choice.outcome.deployment.inputs.min_tokens_per_second)
     details = [
-        formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else "",
-        f"{price(before.usd_per_million_tokens)} {_without(today)}" if before else "",
-        "at your floor" if at_floor else "",
+        words.price_span(choice.outcome.price_range),
+        f"{price(today.price)} {_without(today)}" if before else "",
+        "at your floor" * at_floor,
     ]
-    key = "usd_per_million_tokens" + "_at_floor" * bool(at_floor)
-    usd = usd if at_floor else choice.usd_per_million_tokens
-    yield Figure(key, "Per million tokens", usd, price(usd), "; ".join(filter(None, details)) or "at this load")
+    key = "usd_per_million_tokens" + "_at_floor" * at_floor
+    yield Figure(key, "Per million tokens", choice.price, price(choice.price), "; ".join(filter(None, details)))
     if fleet.usd_per_month is not None and fleet.replicas:
         detail = formats.plural(fleet.replicas, "replica") + (
             f"; {price(before.usd_per_month)} {_without(today)}" if before else ""

@@ -14,7 +14,7 @@ from dspark_calc.scenario.payback import as_requests_per_day, has_own_volume
 from dspark_calc.scenario.permalink import write_permalink
 from dspark_calc.views.decide import answer, reasons, searched_decision, table, words
 from dspark_calc.views.registry import VIEWS
-from dspark_calc.views.serving_words import load, price
+from dspark_calc.views.serving_words import load, price, shows_prices
 
 _MOST_RISKS, _MOST_WORDS_IN_A_RISK, _MOST_WORDS_IN_A_NAME = 3, 40, 8
 _TERMS = (
@@ -92,7 +92,7 @@ def _assumptions(scenario: Scenario, decision: Decision) -> Iterator[str]:
     cached = f" ({formats.percent(inputs.cached_prompt_share)} cached)" if inputs.cached_prompt_share else ""
     lengths = f"prompts of {inputs.prompt_tokens:,} tokens{cached} and answers of {inputs.answer_tokens:,}"
     yield f"Traffic: {_chosen(scenario, 'serving.workload')}; {lengths}."
-    if words.shows_prices(scenario):
+    if shows_prices(scenario):
         yield words.prices_text(scenario)
     if decision.training.offers:
         samples, budget_usd = scenario.decide.samples_available, scenario.training.budget_usd

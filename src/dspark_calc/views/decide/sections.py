@@ -7,7 +7,6 @@ from functools import partial
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.options import PAID
 from dspark_calc.decision.ranking import NOTICEABLE
-from dspark_calc.decision.setups import is_at_desk
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     Action,
@@ -23,7 +22,7 @@ from dspark_calc.render.blocks import (
     Series,
 )
 from dspark_calc.scenario import Scenario
-from dspark_calc.serving import plan_serving
+from dspark_calc.serving.service import is_at_desk
 from dspark_calc.training.recipes import unbeaten
 from dspark_calc.views import measurements
 from dspark_calc.views.decide import reasons, table, words
@@ -76,7 +75,7 @@ def _next(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     blocks: list[Block] = []
     if free := reasons.free_to_try(decision):
         served = scenario.changed(free.changes)
-        blocks += [Paragraph(reasons.free_step(free)), *trial.trial_blocks(served, plan_serving(served), free.changes)]
+        blocks += [Paragraph(reasons.free_step(free)), *trial.trial_blocks(served, free.outcome, free.changes)]
     if found := reasons.paid_to_try(scenario, decision):
         paid, pilot = found
         run = scenario.changed(paid.changes).changed(pilot.changes if pilot else {})

@@ -10,7 +10,7 @@ from dspark_calc.render import formats
 from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Row, Table
 from dspark_calc.scenario import Scenario
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import price, speed, times, times_range
+from dspark_calc.views.serving_words import price, shows_prices, speed, times, times_range
 
 _MOST_SHOWN = {"published": 3, "draft_model": 2}
 
@@ -38,7 +38,7 @@ def options_blocks(scenario: Scenario, decision: Decision, *, searching: bool) -
         table = replace(table, rows=[*table.rows, Row(["Train your own", "Searching…"], unavailable=True)])
     kinds = {option.kind for option in decision.options if not option.is_lacking}
     notes = [
-        words.prices_text(scenario) if words.shows_prices(scenario) else "",
+        words.prices_text(scenario) if shows_prices(scenario) else "",
         "" if kinds & {"mtp", "bundled"} else "This model has no MTP layer.",
         "" if kinds & {"published", "bundled"} else "We know of no published drafter for it.",
     ]
@@ -52,22 +52,22 @@ def options_table(scenario: Scenario, decision: Decision, options: Sequence[Opti
 
 
 def _outcome_columns(scenario: Scenario) -> list[str]:
-    inputs, is_priced = scenario.serving, words.shows_prices(scenario)
+    inputs, is_priced = scenario.serving, shows_prices(scenario)
     at_floor = ", at your floor" * bool(inputs.min_tokens_per_second)
     first = f"Per M tokens{at_floor}" if is_priced else f"Tokens/s{at_floor}"
     return [first, *["A month" if is_priced else "Replicas"] * bool(inputs.requests_per_day)]
 
 
 def _outcome_cells(scenario: Scenario, option: Option) -> list[Cell]:
-    inputs, fleet, is_priced = scenario.serving, option.capacity, words.shows_prices(scenario)
+    inputs, fleet, is_priced = scenario.serving, option.capacity, shows_prices(scenario)
     if fleet is None:
         slow = Cell("too slow", tone="bad", detail=f"{speed(option.lone_tokens_per_second)} tokens/s at best")
         return [slow, *[Cell("")] * bool(inputs.requests_per_day)]
-    floor, ends = inputs.min_tokens_per_second, option.outcome.price_range
+    floor = inputs.min_tokens_per_second
     users = f"{formats.plural(fleet.users, 'user')} a replica" if floor else ""
     if is_priced:
-        spread = formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high and not floor else ""
-        cells = [Cell(price(fleet.usd_per_million_tokens), detail=users or spread)]
+        ends = None if floor else option.outcome.price_range
+        cells = [Cell(price(option.price), detail=words.price_span(ends) or users)]
     else:
         rate = fleet.tokens_per_second_per_user if floor else option.outcome.tokens_per_second_per_user
         cells = [Cell(speed(rate or 0, measured=option.basis == "measured"), detail=users)]
@@ -99,7 +99,7 @@ def _detail(option: Option) -> str:
     if not option.draft_tokens:
         return "".join(parts)
     acceptance = plan.acceptance
-    source = {"publisher": " by its publisher", "inferred": " (a guess)"}.get(acceptance.evidence, "")
+    source = {"publisher": " by its publisher", "inferred": ", inferred"}.get(acceptance.evidence, "")
     source = (
         ""
         if acceptance.is_measured or option.is_paid

@@ -2,12 +2,13 @@
 
 import math
 
+from dspark_calc.core.results import Range
 from dspark_calc.decision import Option
-from dspark_calc.decision.setups import Setup, is_at_desk
+from dspark_calc.decision.setups import Setup
 from dspark_calc.render import formats
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views.serving_words import times
+from dspark_calc.views.serving_words import price, times
 
 START = "launch", "Start it"
 WHY = "why", "Why, and what would change it"
@@ -75,11 +76,8 @@ def amount_text(option: Option) -> str:
     return f"{amount}, {formats.plural(job.drafter.layers, 'layer')}"
 
 
-def shows_prices(scenario: Scenario) -> bool:
-    """What a card would rent for means nothing to someone who has it on their desk."""
-    inputs = scenario.serving
-    is_asked = inputs.gpu_usd_per_hour is not None or scenario.decide.goal == "cost"
-    return device_usd_per_hour(inputs) is not None and (is_asked or not is_at_desk(scenario))
+def price_span(ends: Range | None) -> str:
+    return formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else ""
 
 
 def prices_text(scenario: Scenario) -> str:
