@@ -167,7 +167,7 @@ def test_a_small_model_pays_a_desktop_engine_for_each_pass():
 
 @pytest.mark.parametrize(
     ("engine", "logged", "verified"),
-    [("vllm", None, 3), ("sglang", 1, 3), ("llama_cpp", None, 0.5), ("llama_cpp", 1, 1)],
+    [("vllm", None, 3), ("sglang", 1, 3), ("llama_cpp", None, 3 * 2 * (length_of(1.15).length_at(1) - 1)), ("llama_cpp", 1, 1)],
 )
 def test_servers_verify_a_whole_window_of_lookup_and_llama_cpp_what_it_found(engine, logged, verified):
     terms = round_ms(deployment(engine=engine), LOOKUP, 1.15, lookup_verified=logged)
@@ -204,7 +204,7 @@ def test_from_32_tokens_on_the_device_fetches_the_hosts_weights_for_each_512():
     on, copy_ms = deployment(engine="llama_cpp", host_layers=5), 1000 * 2e9 / ONE.host_link_bytes_per_second
     assert pass_ms(on, 1, 31)["host"] == pytest.approx(math.hypot(40, 62))
     assert pass_ms(on, 1, 32)["host"] == pytest.approx(copy_ms)
-    assert pass_ms(on, 0, 1, 1200)["host"] == pytest.approx(3 * copy_ms)
+    assert pass_ms(on, 0, 1, 1200)["host"] == pytest.approx(1201 / 512 * copy_ms)
 
 
 def test_a_dense_layer_takes_its_cache_to_the_host():

@@ -87,7 +87,7 @@ class Contest:
 
     def predicted(self, entry: Entry, start: Scenario | None = None) -> Prediction | None:
         plan, measured = self.plan(entry, start), entry.tokens_per_second / self.plain_tokens_per_second
-        return plan and Prediction(self.group, measured, self._left_out(plan, self._speedup(plan)))
+        return Prediction(self.group, measured, self._left_out(plan, self._speedup(plan))) if plan else None
 
     def _left_out(self, plan: ServingPlan, speedup: Range) -> Range:
         scale = self._without_source(plan)

@@ -9,6 +9,8 @@ from dspark_calc.forward.weights import Weights, weights_of
 from dspark_calc.target import Target
 from dspark_calc.target.model import KV_VALUE_BYTES
 
+SparseReads = Callable[[float], tuple[float, float]]
+"""Under sparse attention, the KV bytes that a token reads at a context length: those it picks, and those it scans."""
 _BLOCKS_FOR_ROUTING = 2
 """Choosing the experts, and gathering and scattering their tokens."""
 
@@ -40,8 +42,7 @@ class Network:
     first_expert_layer: int = 0
     kv_bytes: Callable[[float], float] = no_cache
     """Of one sequence at a context length, in 16 bits."""
-    sparse_reads: Callable[[float], tuple[float, float]] | None = None
-    """Under sparse attention, the bytes of it that a token reads: those that it picks, and those that it scans."""
+    sparse_reads: SparseReads | None = None
     scanning_heads: int = 0
     kv_heads: int = 1
     queries_per_kv_head: float = 1
@@ -150,16 +151,15 @@ def mtp_network(target: Network) -> Network:
         first_expert_layer=0,
         expert_params=target.expert_params / target.layers,
         kv_bytes=lambda context_tokens: target.kv_bytes(context_tokens) / target.layers,
-        sparse_reads=(lambda tokens: _per_layer(reads(tokens), target.layers))
-        if (reads := target.sparse_reads)
-        else None,
+        sparse_reads=partial(_per_layer, target.sparse_reads, target.layers) if target.sparse_reads else None,
         state_bytes=0,
         keeps_state=False,
     )
 
 
-def _per_layer(sizes: tuple[float, float], layers: int) -> tuple[float, float]:
-    return sizes[0] / layers, sizes[1] / layers
+def _per_layer(reads: SparseReads, layers: int, context_tokens: float) -> tuple[float, float]:
+    picked, scanned = reads(context_tokens)
+    return picked / layers, scanned / layers
 
 
 def _sparse_reads(target: Target, context_tokens: float) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """From a pass's work to its seconds. The formulas take symbols or bare numbers, and give the same values for both."""
 
-import math
 from typing import NamedTuple
 
 from dspark_calc.catalog.judgements import judged
@@ -85,7 +84,8 @@ def _host_seconds(work: Work, host: HostWork, sequences: Operand, tokens: Operan
         if work.experts_seconds:
             reading = reading * _reached(work, tokens, constants)
         return (reading**2 + (tokens * host.token_seconds) ** 2) ** 0.5 + cache
-    copies = math.ceil(value_of(tokens) / MICRO_BATCH_TOKENS)
+    # Not rounded up, because a prompt's length is a mean.
+    copies = max(tokens / MICRO_BATCH_TOKENS, 1, key=value_of)
     seconds = copies * host.copy_seconds
     return (seconds * _reached(work, tokens / copies, constants) if work.experts_seconds else seconds) + cache
 

@@ -21,7 +21,6 @@ ROLLBACK = Term("rollback", "Rolling back the state")
 OVERHEAD = Term("overhead", "Engine overhead")
 TRIMMING = Term("trimming", "Choosing what to verify")
 
-LOOKUP_KEPT_SHARE = judged("speed.lookup_kept_share")
 TRIMMING_COST = judged("speed.trimming_cost")
 _REREAD_TOKENS = 11
 """MLX's quantized matmul reads the weights for each row up to about 12 rows: ml-explore/mlx issue 4265."""
@@ -84,7 +83,7 @@ class Speculation:
         note, constants, concurrency = deployment.note, deployment.constants, deployment.concurrency(users)
         drafted = verified = note("k", draft_tokens, "draft tokens")
         if not (method.has_weights or deployment.engine.verifies_full_lookup):
-            found = min(self.lookup_verified or (length - 1) / LOOKUP_KEPT_SHARE, draft_tokens)
+            found = min(self.lookup_verified or self._lookup_hit_share * draft_tokens, draft_tokens)
             verified = note("kv", max(found, length - 1), "tokens verified in a mean step: lookup often finds no draft")
         elif verified_tokens < draft_tokens:
             verified = note("kv", verified_tokens, "draft tokens that are verified at this load")
@@ -129,6 +128,11 @@ class Speculation:
             read, multiply = self._markov_seconds
             terms[MARKOV_STEPS] = scale * drafted * (read + users * multiply + constants.block_seconds)
         return terms
+
+    @cached_property
+    def _lookup_hit_share(self) -> float:
+        """Of the steps, those in which it finds a draft."""
+        return (self.acceptance.length_at(1) - 1) / judged("speed.lookup_first_kept_share")
 
     @cached_property
     def _token_passes(self) -> dict[Operand, Operand]:
