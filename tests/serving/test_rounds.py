@@ -167,7 +167,12 @@ def test_a_small_model_pays_a_desktop_engine_for_each_pass():
 
 @pytest.mark.parametrize(
     ("engine", "logged", "verified"),
-    [("vllm", None, 3), ("sglang", 1, 3), ("llama_cpp", None, 3 * 2 * (length_of(1.15).length_at(1) - 1)), ("llama_cpp", 1, 1)],
+    [
+        ("vllm", None, 3),
+        ("sglang", 1, 3),
+        ("llama_cpp", None, 3 * 2 * (length_of(1.15).length_at(1) - 1)),
+        ("llama_cpp", 1, 1),
+    ],
 )
 def test_servers_verify_a_whole_window_of_lookup_and_llama_cpp_what_it_found(engine, logged, verified):
     terms = round_ms(deployment(engine=engine), LOOKUP, 1.15, lookup_verified=logged)

@@ -1,7 +1,7 @@
 """Contests: setups that their source measured without a drafter and with several. They score the advice itself."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import permutations
 from statistics import fmean
@@ -14,6 +14,7 @@ from dspark_calc.catalog import load
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Range
 from dspark_calc.decision import free_options
+from dspark_calc.decision.ranking import best_free
 from dspark_calc.forward.constants import FITTED
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import ServingPlan, quick_plan
@@ -140,11 +141,14 @@ class Contest:
 
     @cached_property
     def pick(self) -> Entry | None:
-        """Of the drafters that the source ran, the one that Decide ranks first. None is no drafter."""
-        options = (option for option in free_options(self.scenario) if option.available)
-        gains = {option.id: option.gain * self._without_source(option.plan) for option in options if option.plan}
-        best = max(self.entries, key=lambda entry: gains.get(entry.option, 0))
-        return best if gains.get(best.option, 0) > 1 else None
+        """Of the drafters that the source ran, the one that Decide would recommend. None is no drafter."""
+        entries = {entry.option: entry for entry in self.entries}
+        options = [
+            replace(option, gain=option.gain * self._without_source(option.plan)) if option.plan else option
+            for option in free_options(self.scenario)
+            if option.id in entries or option.kind == "plain"
+        ]
+        return entries.get(best_free(self.scenario, options).id)
 
     def regret(self, tokens_per_second: float) -> float:
         """The share of the best measured speed that is lost."""

@@ -156,7 +156,10 @@ def summaries() -> dict[str, dict[str, float]]:
 
 
 def plain_summaries() -> dict[str, dict[str, dict[str, float] | None]]:
-    return {id: {figure: _summary(one) if one else None for figure, one in each.items()} for id, each in plain_scores().items()}
+    return {
+        id: {figure: _summary(one) if one else None for figure, one in each.items()}
+        for id, each in plain_scores().items()
+    }
 
 
 def _summary(scores: Score) -> dict[str, float]:
