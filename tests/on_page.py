@@ -43,3 +43,16 @@ def export(page, kind):
     with page.expect_download() as download:
         page.click(f"[data-export={kind}]")
     return download.value.path()
+
+
+def drop(page, selector, files):
+    """`files` has each one's bytes by its name, or is a list of such pairs."""
+    transfer = page.evaluate_handle(
+        """(files) => {
+            const transfer = new DataTransfer();
+            for (const [name, bytes] of files) transfer.items.add(new File([new Uint8Array(bytes)], name));
+            return transfer;
+        }""",
+        [[name, list(content)] for name, content in (files.items() if isinstance(files, dict) else files)],
+    )
+    page.dispatch_event(selector, "drop", {"dataTransfer": transfer})

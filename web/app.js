@@ -1,19 +1,19 @@
 // The page's entry: starts Python, opens the address's scenario, and wires the header.
 import { setUpCheckpoint } from "./checkpoint.js";
-import { arrangeFor, focusField, writeValues } from "./controls.js";
+import { arrangeFor, focusField, typedAhead } from "./controls.js";
 import { setUpData } from "./data.js";
-import { byId, bytesOf, on, onFilePicked, setText, showFailure } from "./dom.js";
-import { applyChanges, refresh, setUpForm, showFormState } from "./form.js";
-import { currentLink, onNavigation } from "./history.js";
-import { call, cancel, start } from "./python.js";
+import { byId, on, setText, showFailure } from "./dom.js";
+import { setUpDrops } from "./drops.js";
+import { applyChanges, openScenario, setUpForm, showFormState, submit } from "./form.js";
+import { currentLink, onNavigation, savedForm } from "./history.js";
+import { cancel, start } from "./python.js";
 import { setUpReport, showAnswer, showSections } from "./report.js";
 import { setUpSharing } from "./sharing.js";
-import { dropPendingTarget, setUpTarget } from "./target.js";
+import { DEFAULTS, restore } from "./state.js";
+import { setUpTarget } from "./target.js";
 
 const root = document.documentElement;
 const tabs = [...document.querySelectorAll("nav [data-view]")];
-// What the user types while a scenario is being opened wins over that scenario.
-const editedWhileOpening = new Set();
 
 async function startPython() {
   const [progress, label] = byId("starting").children;
@@ -57,30 +57,15 @@ async function showAccuracy() {
   showSections(sections);
 }
 
-/** Replace the whole scenario with the one that a call to Python gives. A refused one leaves the form as it is. */
-async function openScenario(name, args, { bytes, edit } = {}) {
-  editedWhileOpening.clear();
-  dropPendingTarget();
-  byId("page-problem").hidden = true;
-  try {
-    const values = await call(name, args, { bytes, channel: "open" });
-    writeValues(Object.fromEntries(Object.entries(values).filter(([path]) => !editedWhileOpening.has(path))));
-  } catch (error) {
-    if (error.name === "AbortError") return;
-    const shown = root.hasAttribute("data-ready") ? "Your inputs are unchanged." : "This is the default plan instead.";
-    showFailure(new Error(`${error.field ? `${error.field}: ` : ""}${error.message} ${shown}`));
-  }
-  await refresh(editedWhileOpening.size ? Symbol() : edit);
-  root.removeAttribute("data-unopened-link");
-}
-
 function openAddress() {
   const view = new URLSearchParams(location.hash.slice(1)).get("view");
   const namesOnlyAView = /^(#view=[a-z]+)?$/.test(location.hash);
   // Released links that hold a scenario but name no view were opened in Train.
   const unnamed = namesOnlyAView ? tabs[0].dataset.view : "train";
   showView(tabs.some((tab) => tab.dataset.view === view) ? view : unnamed);
-  openScenario("page.open_link", { link: namesOnlyAView ? null : location.hash });
+  const saved = savedForm();
+  if (saved) restore(saved);
+  openScenario(saved ? { changes: {} } : { link: namesOnlyAView ? null : location.hash });
 }
 
 async function runAction({ changes, thenView, thenFocus }) {
@@ -98,15 +83,12 @@ function setUpHeader() {
     if (event.metaKey || event.ctrlKey) return;
     event.preventDefault();
     showView(tab.dataset.view);
-    // An address that is still being opened will ask for this view's answer itself.
-    if (!root.hasAttribute("data-unopened-link")) refresh(Symbol());
+    applyChanges({});
   });
   on("click", "[data-example]", ({ dataset }) => {
     showView(dataset.exampleView);
-    openScenario("page.open_example", { name: dataset.example }, { edit: Symbol() });
+    openScenario({ example: dataset.example }, Symbol());
   });
-  onFilePicked(byId("scenario-file"), async (file) =>
-    openScenario("page.open_file", {}, { bytes: await bytesOf(file), edit: Symbol() }));
   // A tab that is opened in a new window keeps the scenario.
   on("pointerdown", "nav [data-view]", (tab) => {
     tab.hash = currentLink().replace(/view=[a-z]+|^$/, `view=${tab.dataset.view}`);
@@ -128,6 +110,7 @@ setUpReport();
 setUpTarget();
 setUpCheckpoint();
 setUpData();
+setUpDrops();
 setUpHeader();
 setUpSharing();
 on("click", "[data-changes]", ({ dataset }) => runAction(dataset));
@@ -136,12 +119,12 @@ on("click", "#page-problem button", () => (byId("page-problem").hidden = true));
 on("click", "[data-picks]", (button) => byId(button.dataset.picks).click());
 document.addEventListener("click", closeMenus);
 document.addEventListener("keydown", closeMenus);
-document.addEventListener("dspark:edited", ({ detail }) => detail.forEach((path) => editedWhileOpening.add(path)));
 onNavigation(openAddress);
+const early = typedAhead(DEFAULTS);
 if (root.hasAttribute("data-unopened-link")) {
   showAnswer("");
   showSections("");
-  openAddress();
-} else {
-  refresh();
 }
+if (root.hasAttribute("data-unopened-link") || savedForm()) openAddress();
+else submit({ changes: {} });
+for (const [field, text] of Object.entries(early)) submit({ changes: { [field]: text } }, field, field);

@@ -22,7 +22,7 @@ async function bringAll({ label, requests }, bring, job, { signal, onProgress })
 }
 
 /** `bring` gives {reply, bytes} for one request, or nothing. */
-async function read(begin, args, bring, { purpose, beside, signal: cancelled, onProgress }) {
+async function read(begin, args, bring, { signal: cancelled, onProgress, ...purpose }) {
   const job = ++lastJob;
   const channel = `reading ${job}`;
   // One request's failure also ends the others.
@@ -30,7 +30,7 @@ async function read(begin, args, bring, { purpose, beside, signal: cancelled, on
   const signal = AbortSignal.any([cancelled, ended.signal]);
   signal.addEventListener("abort", () => cancel(channel));
   try {
-    await call(begin, { job, purpose, beside, ...args });
+    await call(begin, { job, ...purpose, ...args });
     for (;;) {
       signal.throwIfAborted();
       const step = await call("checkpoint.advance", { job }, { channel });
@@ -45,53 +45,21 @@ async function read(begin, args, bring, { purpose, beside, signal: cancelled, on
 }
 
 /**
- * Gives Python's outcome. `options` has `purpose` ("target", "first" or "second"), `signal` and
- * `onProgress(label, done, total)`. Rejects with a Refusal, or with an AbortError once `signal` aborts.
+ * Gives Python's outcome. `options` has `signal`, `onProgress(label, done, total)`, and the `purpose` with what
+ * Python needs for it. Rejects with a Refusal, or with an AbortError once `signal` aborts.
  */
 export function readFromHub({ model, hub }, options) {
   const bring = (request, signal) => transfer(request, { signal });
   return read("checkpoint.begin_hub", { model, hub, endpoints }, bring, options);
 }
 
-/** The same for [path, File] pairs, given now or later. */
-export async function readFiles(found, options) {
-  const files = new Map(await found);
+/** The same for [path, File] pairs. */
+export function readFiles(found, options) {
+  const files = new Map(found);
+  const [twice] = found.find(([path, file]) => files.get(path) !== file) ?? [];
+  if (twice) throw new Error(`Two of these files are named ${twice}. Drop one at a time.`);
   const sizes = Object.fromEntries([...files].map(([path, file]) => [path, file.size]));
   const bring = async ({ path, start, keep_bytes }) =>
     files.has(path) && { bytes: new Uint8Array(await files.get(path).slice(start, start + keep_bytes).arrayBuffer()) };
   return read("checkpoint.begin_files", { sizes }, bring, options);
-}
-
-async function filesUnder(entry) {
-  if (entry.isFile) {
-    // A broken link cannot be opened, and is left for Python to miss.
-    const file = await new Promise((resolve) => entry.file(resolve, () => resolve(null)));
-    return file ? [[entry.fullPath.slice(1), file]] : [];
-  }
-  const reader = entry.createReader();
-  const found = [];
-  for (;;) {
-    // A reader gives a folder's entries a hundred at a time.
-    const entries = await new Promise((...settle) => reader.readEntries(...settle));
-    if (entries.length === 0) return found.flat();
-    for (const child of entries) if (!child.name.startsWith(".")) found.push(await filesUnder(child));
-  }
-}
-
-/** Takes over a drop of files or folders and gives their pairs, or gives nothing for any other drop. */
-export function droppedFiles(event) {
-  const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-  if (items.length === 0) return null;
-  event.preventDefault();
-  const found = items.map((item) => {
-    const entry = item.webkitGetAsEntry();
-    return entry?.isDirectory ? filesUnder(entry) : [[item.getAsFile().name, item.getAsFile()]];
-  });
-  return Promise.all(found).then((lists) => lists.flat());
-}
-
-export function pickedFiles(input) {
-  const found = [...input.files].map((file) => [file.webkitRelativePath || file.name, file]);
-  input.value = "";
-  return found.length ? found : null;
 }

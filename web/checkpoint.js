@@ -1,13 +1,14 @@
 // The Drafter view's two checkpoints: each is read from a hub or from files, and they can change places.
-import { readValues } from "./controls.js";
+import { readFiles, readFromHub } from "./checkpoint-reading.js";
 import { byId, download, on, setText, showFailure } from "./dom.js";
-import { applyChanges, refuseIfStale } from "./form.js";
+import { onDrop, onFilesPicked } from "./drops.js";
+import { applyChanges, keepText, refuseIfStale } from "./form.js";
 import { followAddress } from "./hub.js";
 import { call } from "./python.js";
-import { droppedFiles, pickedFiles, readFiles, readFromHub } from "./checkpoint-reading.js";
+import { texts } from "./state.js";
 import { setUpTokenField } from "./token-field.js";
 
-const valueOf = (name) => byId("inputs").elements[name].value;
+const valueOf = (path) => texts[path];
 
 class Slot {
   #reading = new AbortController();
@@ -61,20 +62,20 @@ class Slot {
   }
 
   readLocal(found) {
-    if (found) this.#read(readFiles, found);
+    this.#read(readFiles, found);
   }
 
   /** A link's checkpoint is offered in the id field. The hub is asked only once the user presses Read. */
   showRecord() {
     if (this.record === this.#shownRecord) return;
+    const { name: lastName = "" } = JSON.parse(this.#shownRecord || "{}");
     this.#shownRecord = this.record;
     const { name = "", hub } = JSON.parse(this.record || "{}");
     setText(this.part("name"), name);
     const isOnHub = [...byId("checkpoint-hub").options].some((option) => option.value === hub);
-    if (document.activeElement !== this.part("model")) this.part("model").value = isOnHub ? name : "";
-    if (!isOnHub) return;
-    byId("checkpoint-hub").value = hub;
-    byId("checkpoint-hub").dispatchEvent(new Event("change"));
+    if (!["", lastName].includes(this.part("model").value)) return;
+    keepText(`${this.id}-model`, isOnHub ? name : "");
+    if (isOnHub) keepText("checkpoint-hub", hub);
   }
 }
 
@@ -104,7 +105,7 @@ function swap() {
 
 async function exportLedger(kind) {
   if (await refuseIfStale()) return;
-  download(`ledger.${kind}`, await call("checkpoint.export", { values: readValues(), kind }));
+  download(`ledger.${kind}`, await call("checkpoint.export", { values: texts, kind }));
 }
 
 export function setUpCheckpoint() {
@@ -113,11 +114,9 @@ export function setUpCheckpoint() {
     if (key === "Enter") slotFor(input).readHub();
   });
   on("click", ".checkpoint-slot progress + button", (button) => slotFor(button).stop("Cancelled. Nothing has changed."));
-  on("change", ".checkpoint-slot [type=file]", (input) => slotFor(input).readLocal(pickedFiles(input)));
-  // A file that misses the drop zones would otherwise replace the page.
-  const dropZone = "#card-ledger, html[data-view=drafter] #answer, html[data-view=drafter] #sections";
-  on("dragover", dropZone, (_, event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
-  on("drop", dropZone, (_, event) => slotFor(event.target).readLocal(droppedFiles(event)));
+  const readLocal = (found, element) => slotFor(element).readLocal(found);
+  onFilesPicked(".checkpoint-slot [type=file]", readLocal);
+  onDrop("#card-ledger, html[data-view=drafter] :is(#answer, #sections)", readLocal);
   on("click", "#checkpoint-swap", swap);
   on("click", "#checkpoint-compare", async () => {
     await applyChanges({ "ledger.compare_with": "checkpoint" });
@@ -128,7 +127,7 @@ export function setUpCheckpoint() {
   // A slow reading must not overwrite a newer choice.
   on("input", "[name='ledger.source']", ({ value }) => value !== "checkpoint" && first.stop());
   on("input", "[name='ledger.compare_with']", ({ value }) => value !== "checkpoint" && second.stop());
-  on("click", "[data-example]", () => slots.forEach((slot) => slot.stop()));
+  document.addEventListener("dspark:opening", () => slots.forEach((slot) => slot.stop()));
   on("click", "[data-exports-ledger]", ({ dataset }) => exportLedger(dataset.exportsLedger).catch(showFailure));
   document.addEventListener("dspark:answered", showSlots);
 }

@@ -1,40 +1,55 @@
-// Moves text into and out of the form's controls, and shows what Python says about it.
+// Shows the state's texts in the form's controls, and what Python says about them.
 import { byId, openFoldsAround, setText } from "./dom.js";
 
+export const CONTROLS = "#inputs :is([name*='.'], [data-typed])";
 const form = byId("inputs");
 const fields = new Map([...form.querySelectorAll("[data-field]")].map((field) => [field.dataset.field, field]));
 const cards = form.querySelectorAll("[data-views]");
 const items = new Map([...form.querySelectorAll("[data-slot] > *")].map((item) => [item.dataset.item, item]));
-const setups = form.elements["measured.setups"];
 const shownFeedback = new Map();
 let narrowed = [...form.querySelectorAll("select:has([hidden])")].map((select) => select.id);
 
-export const textOf = (control) => (control.type === "checkbox" ? String(control.checked) : control.value);
+export const fieldOf = (control) => control.dataset.kept ?? control.dataset.typed ?? control.name;
+const controls = [...document.querySelectorAll(`${CONTROLS}, [data-kept]`)].map((control) => [fieldOf(control), control]);
 
-/** Every scenario field's text, by SECTION.FIELD. A list's selects share one name. */
-export function readValues() {
-  const values = {};
-  for (const control of form.elements) {
-    if (!control.name) continue;
-    values[control.name] = control.name in values ? `${values[control.name]},${control.value}` : textOf(control);
+/** A list's selects make one text. */
+export function textOf(control) {
+  const list = control.closest(".choices");
+  if (list) return [...list.querySelectorAll("select")].map((select) => select.value).join(",");
+  return control.type === "checkbox" ? String(control.checked) : control.value;
+}
+
+/** What was typed before the page's script had loaded. */
+export function typedAhead(defaults) {
+  const typed = controls.filter(([field, control]) => field in defaults && textOf(control) !== defaults[field]);
+  return Object.fromEntries(typed.map(([field, control]) => [field, textOf(control)]));
+}
+
+export function showTexts(texts) {
+  for (const [field, control] of controls) {
+    const text = texts[field] ?? (control.type === "radio" ? "preset" : control.options?.[0].value ?? "");
+    if (control.type === "radio") control.checked = control.value === text;
+    else if (textOf(control) !== text) writeValue(control, text);
   }
-  return values;
+  const tab = form.querySelector("[data-kept=target-tab]:checked").value;
+  for (const panel of form.querySelectorAll("[data-source]")) panel.toggleAttribute("hidden", panel.dataset.source !== tab);
 }
 
 export function writeValue(control, text) {
-  if (control.type === "checkbox") control.checked = text === "true";
-  else if (control.closest(".choices")) writeChoices(control.closest(".choices"), text.split(","));
-  else if (control.value !== text) control.value = text;
+  if (control.type === "checkbox") return void (control.checked = text === "true");
+  if (control.closest(".choices")) return writeChoices(control.closest(".choices"), text.split(","));
+  if (control.options) addOption(control, text);
+  if (control.value !== text) control.value = text;
+  // A hub's token field follows its select.
+  if (control.options && control.dataset.kept) control.dispatchEvent(new Event("change"));
 }
 
-export function writeValues(values) {
-  for (const [name, value] of Object.entries(values)) {
-    const text = value !== null && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
-    writeValue(form.querySelector(`[name="${name}"]`), text);
-  }
+/** A list of drafters also takes ids that the page was not built with. */
+function addOption(select, id) {
+  if (![...select.options].some((option) => option.value === id)) select.add(new Option(id, id));
 }
 
-export function writeChoices(list, ids) {
+function writeChoices(list, ids) {
   while (list.children.length > ids.length) list.lastElementChild.remove();
   while (list.children.length < ids.length) {
     const row = list.appendChild(list.firstElementChild.cloneNode(true));
@@ -53,7 +68,7 @@ export function showFeedback(paths, problems, readings = {}) {
     if (!field || (shownFeedback.get(path) ?? "") === problem + reading) continue;
     shownFeedback.set(path, problem + reading);
     field.querySelector(".reading")?.replaceChildren(...(reading ? [reading] : []));
-    setText(field.querySelector(".problem"), problem);
+    setText(field.querySelector(":scope > .problem"), problem);
     field.classList.toggle("invalid", problem !== "");
     byId(path)?.setAttribute("aria-invalid", problem !== "");
     if (problem) openFoldsAround(field);
@@ -68,17 +83,9 @@ export function arrangeFor(view) {
   }
 }
 
-/** A measurement that is entered anew was taken on the setup that the form holds now. */
-export function forgetSetupsOf(paths) {
-  if (!setups.value) return;
-  const kept = Object.entries(JSON.parse(setups.value)).filter(([path]) => !paths.includes(path));
-  setups.value = JSON.stringify(Object.fromEntries(kept));
-}
-
-export function showMeasurements(setupsText, outdated) {
-  setups.value = setupsText;
+export function showNotes(notes) {
   for (const note of form.querySelectorAll(".outdated")) {
-    const text = outdated[note.parentElement.dataset.field] ?? "";
+    const text = notes[note.parentElement.dataset.field] ?? "";
     setText(note.firstElementChild, text);
     note.toggleAttribute("hidden", !text);
   }
@@ -105,6 +112,7 @@ export function showChoices(choices) {
   const paths = new Set([...narrowed, ...Object.keys(choices)]);
   narrowed = Object.keys(choices);
   for (const path of paths) {
+    for (const id of choices[path] ?? []) addOption(byId(path), id);
     for (const option of byId(path).options) {
       const isOffered = !choices[path] || !option.value || option.selected || choices[path].includes(option.value);
       option.toggleAttribute("hidden", !isOffered);
@@ -114,6 +122,8 @@ export function showChoices(choices) {
 
 export function focusField(field) {
   openFoldsAround(field);
+  const panel = field.closest("[data-source]");
+  if (panel) form.querySelector(`[data-kept=target-tab][value=${panel.dataset.source}]`).click();
   field.scrollIntoView({ block: "center" });
   field.querySelector("input, select, textarea")?.focus({ preventScroll: true });
 }
@@ -129,11 +139,11 @@ export function showPlaceholders(placeholders) {
   }
 }
 
-/** The first marked field and its message, if there is one. */
+/** The first marked field and its message. A failed fetch or drop changed nothing, so it counts only in sight. */
 export function firstProblem() {
-  const field = form.querySelector(".invalid");
+  const [field, ...rest] = form.querySelectorAll(".invalid:not([hidden] > .attempt)");
   const label = field?.querySelector("label")?.firstChild.textContent.trim() ?? "Target";
-  const others = form.querySelectorAll(".invalid").length - 1;
+  const others = rest.length;
   const more = others > 0 ? ` ${others} more ${others > 1 ? "inputs are" : "input is"} marked.` : "";
   return field && { field, text: `${label}: ${field.querySelector(".problem").textContent}${more}` };
 }

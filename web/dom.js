@@ -44,14 +44,6 @@ export async function bytesOf(file) {
   return new Uint8Array(await file.slice(0, MOST_FILE_BYTES).arrayBuffer());
 }
 
-export function onFilePicked(input, handler) {
-  input.addEventListener("change", () => {
-    const [file] = input.files;
-    input.value = "";
-    if (file) handler(file);
-  });
-}
-
 const TOAST_MS = 5000;
 let toastEnd;
 

@@ -1,9 +1,10 @@
 // The loop at the page's heart: an edit goes to Python, and its reply goes on the page.
 import * as controls from "./controls.js";
 import { byId, on, setText, showFailure, toast } from "./dom.js";
-import { recordLink } from "./history.js";
+import { record } from "./history.js";
 import { call, cancel } from "./python.js";
 import { folds, showAnswer, showSections } from "./report.js";
+import * as state from "./state.js";
 
 // Slow sections wait for a pause in the typing.
 const TYPING_PAUSE_MS = 150;
@@ -14,21 +15,44 @@ let slowWork;
 let latestRefresh;
 
 /**
- * Recompute the open view from the form. `edit` names what changed, so that the edits of one field share a history
- * entry; without it the current entry is replaced.
+ * The only way in which the form changes. The edits of one `step` share a history entry, and without a step the
+ * address stays as it is. Keystrokes name the field that they are `typedIn`.
  */
-export function refresh(edit) {
-  return latestRefresh = recompute(edit);
+export function submit(edit, step, typedIn) {
+  state.addEdit(edit, typedIn);
+  controls.showTexts(state.texts);
+  if (step !== undefined && !root.hasAttribute("data-ready")) {
+    root.toggleAttribute("data-unanswered-edit", true);
+    record();
+  }
+  document.dispatchEvent(new CustomEvent("dspark:edited", { detail: edit }));
+  return latestRefresh = recompute(step);
 }
 
-async function recompute(edit) {
+/** Set fields by SECTION.FIELD, as a button does. */
+export const applyChanges = (changes) => submit({ changes }, Symbol());
+
+/** Replace the whole scenario. One that is refused leaves the form as it is. */
+export function openScenario(edit, step) {
+  byId("page-problem").hidden = true;
+  document.dispatchEvent(new Event("dspark:opening"));
+  return submit(edit, step);
+}
+
+export function keepText(field, text) {
+  state.keep(field, text);
+  controls.showTexts(state.texts);
+  showFormState();
+  record();
+}
+
+async function recompute(step) {
   clearTimeout(slowWork);
   cancel("more");
   const view = root.dataset.view;
-  const values = controls.readValues();
   try {
-    const onPiece = (reply) => showReply(reply, Object.keys(values), edit);
-    const details = await call("page.update", { values, view, folds }, { channel: "update", onPiece });
+    const onPiece = (reply) => showReply(reply, step);
+    const details = await call("page.update", { ...state.question(), view, folds }, { channel: "update", onPiece });
     if (showDetails(details, view)) slowWork = setTimeout(fillSections, TYPING_PAUSE_MS);
     root.toggleAttribute("data-ready", true);
     document.dispatchEvent(new Event("dspark:rendered"));
@@ -39,16 +63,23 @@ async function recompute(edit) {
   }
 }
 
-function showReply(reply, paths, edit) {
+function showReply(reply, step) {
+  state.settle(reply);
+  controls.showTexts(state.texts);
   hiddenPaths = reply.hidden;
   loosePathProblem = Object.values(reply.problems)[0] ?? "";
-  controls.showFeedback(paths, reply.problems, reply.readings);
+  controls.showFeedback(Object.keys(state.DEFAULTS), reply.problems, reply.readings);
+  controls.showNotes(reply.notes);
   if (reply.answer) showHeadline(reply);
-  if (reply.outdated) controls.showMeasurements(reply.setups, reply.outdated);
-  recordLink(reply.link, edit);
+  if (reply.unopened) {
+    const shown = root.hasAttribute("data-ready") ? "Your inputs are unchanged." : "This is the default plan instead.";
+    showFailure(new Error(`${reply.unopened} ${shown}`));
+  }
+  record(reply.link, step);
   if ("dataset" in reply) showDataset(reply.dataset);
   showFormState();
   root.removeAttribute("data-unanswered-edit");
+  root.removeAttribute("data-unopened-link");
   document.dispatchEvent(new CustomEvent("dspark:answered", { detail: reply }));
 }
 
@@ -58,12 +89,14 @@ function showHeadline({ answer, placeholders, choices }) {
   showAnswer(answer);
 }
 
-/** Call before copying or saving anything. Waits for the last edit's answer; without one it says so and gives true. */
-export async function refuseIfStale() {
-  if (root.hasAttribute("data-unopened-link")) {
-    await new Promise((ready) => document.addEventListener("dspark:rendered", ready, { once: true }));
-  }
+/** Resolves once the last edit has its answer. */
+export async function answered() {
   for (let awaited; awaited !== latestRefresh;) await (awaited = latestRefresh);
+}
+
+/** Call before copying or saving a result. Without a current answer it says so and gives true. */
+export async function refuseIfStale() {
+  await answered();
   const problem = currentProblem();
   if (problem) toast(`Nothing was copied or saved, because an input needs correcting. ${problem}`);
   return problem !== "";
@@ -71,17 +104,9 @@ export async function refuseIfStale() {
 
 const currentProblem = () => controls.firstProblem()?.text ?? loosePathProblem;
 
-/** Set fields by SECTION.FIELD, as a button or a preset does. */
-export function applyChanges(changes, edit = Symbol()) {
-  controls.writeValues(changes);
-  controls.forgetSetupsOf(Object.keys(changes));
-  document.dispatchEvent(new CustomEvent("dspark:edited", { detail: Object.keys(changes) }));
-  return refresh(edit);
-}
-
 /** Show the fields that matter, and say so when the answer no longer matches them. */
 export function showFormState() {
-  controls.showRelevantFields(hiddenPaths, controls.readValues());
+  controls.showRelevantFields(hiddenPaths, state.texts);
   const problem = root.dataset.view === "accuracy" ? "" : currentProblem();
   const lead = byId("answer").firstElementChild ? "This answer is out of date." : "No answer yet.";
   setText(byId("stale").firstElementChild, problem && `${lead} ${problem}`);
@@ -110,21 +135,18 @@ async function fillSections() {
   }
 }
 
-function edited(name) {
-  controls.forgetSetupsOf([name]);
-  root.toggleAttribute("data-unanswered-edit", !root.hasAttribute("data-ready"));
-  document.dispatchEvent(new CustomEvent("dspark:edited", { detail: [name] }));
-  refresh(name);
+function typed(control) {
+  const field = controls.fieldOf(control);
+  submit({ changes: { [field]: controls.textOf(control) } }, field, field);
 }
 
 function editList(button, rewrite) {
   const list = button.closest(".choices");
-  const ids = [...list.querySelectorAll("select")].map((select) => select.value);
+  const { name } = list.querySelector("select");
+  const ids = state.texts[name].split(",");
   rewrite(ids, [...list.children].indexOf(button.parentElement));
-  controls.writeChoices(list, ids);
-  const select = list.lastElementChild.querySelector("select");
-  select.focus();
-  edited(select.name);
+  submit({ changes: { [name]: ids.join(",") } }, name);
+  list.lastElementChild.querySelector("select").focus();
 }
 
 function showDataset(id) {
@@ -134,10 +156,12 @@ function showDataset(id) {
 
 export function setUpForm() {
   byId("inputs").addEventListener("submit", (event) => event.preventDefault());
-  on("input", "#inputs [name*='.']", (control) => edited(control.name));
-  on("click", "[data-confirms]", ({ dataset }) => {
-    byId(dataset.confirms).focus();
-    edited(dataset.confirms);
+  on("input", controls.CONTROLS, typed);
+  on("focusout", controls.CONTROLS, state.endTyping);
+  on("input", "[data-kept]", (control) => keepText(control.dataset.kept, control.value));
+  on("click", "[data-confirms]", ({ dataset: { confirms: path } }) => {
+    byId(path).focus();
+    applyChanges({ [path]: state.texts[path] });
   });
   on("click", "[data-adds]", (button) => editList(button, (ids, row) => ids.push(ids[row])));
   on("click", "[data-removes]", (button) => editList(button, (ids, row) => ids.splice(row, 1)));

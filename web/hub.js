@@ -1,4 +1,5 @@
 // Moves bytes between a model hub and Python, which builds every address and words every failure.
+import { keepText } from "./form.js";
 import { call } from "./python.js";
 
 const meta = document.querySelector('meta[name="hub-endpoints"]');
@@ -98,10 +99,7 @@ export async function fetchFile({ model, hub, name, maxBytes, token, signal }) {
 /** Keeps the select, and so the token field beside it, on the hub of a pasted address for as long as that stands. */
 export function followAddress(input, hubSelect) {
   let chosenHub = null;
-  const select = (hub) => {
-    hubSelect.value = hub;
-    hubSelect.dispatchEvent(new Event("change"));
-  };
+  const select = (hub) => keepText(hubSelect.dataset.kept, hub);
   hubSelect.addEventListener("input", () => (chosenHub = null));
   input.addEventListener("input", async () => {
     const model = input.value;

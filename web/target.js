@@ -1,33 +1,32 @@
 // The Target card: a preset, a hub id, a pasted or dropped config, or typed numbers.
-import { readValues, showFeedback, textOf, writeValue } from "./controls.js";
+import { readFiles, readFromHub } from "./checkpoint-reading.js";
+import { showFeedback } from "./controls.js";
 import { byId, on, setText } from "./dom.js";
-import { applyChanges, showFormState } from "./form.js";
+import { onDrop, onFilesPicked } from "./drops.js";
+import { applyChanges, keepText, showFormState, submit } from "./form.js";
 import { fetchFile, fetchTotal, followAddress, suggest } from "./hub.js";
 import { call } from "./python.js";
-import { droppedFiles, pickedFiles, readFiles, readFromHub } from "./checkpoint-reading.js";
+import { texts } from "./state.js";
 import { setUpTokenField } from "./token-field.js";
 
 const SUGGEST_AFTER_MS = 250;
 const card = byId("card-target");
-const typedControls = [...card.querySelectorAll("[data-typed]")];
-const sourceFields = ["target-preset", "target-model", "target-text", ...typedControls.map((control) => control.id)];
 let choice = new AbortController();
 let suggesting = new AbortController();
 let shownTarget;
-// The target as it was when the typed form was filled, so that a half-typed number loses nothing of it.
-let typedFrom;
 
 /** Forget a choice that is still on its way, so that a slow reply cannot overwrite a newer one. */
-export function dropPendingTarget() {
+function dropPendingTarget() {
   choice.abort();
   choice = new AbortController();
   byId("target-cancel").hidden = true;
   setText(byId("target-note"), "");
-  showFeedback(sourceFields, {});
+  showFeedback(["target-model", "target-file"], {});
+  showFormState();
 }
 
-/** Run one way of choosing. `work` gets a signal that a newer choice aborts; a refusal is shown at `fieldId`. */
-async function choose(fieldId, work) {
+/** Fetch or read a target. `work` gets a signal that a newer choice aborts. A refusal is shown at `fieldId`. */
+async function choose(fieldId, tab, work) {
   dropPendingTarget();
   const { signal } = choice;
   try {
@@ -35,6 +34,7 @@ async function choose(fieldId, work) {
   } catch (error) {
     if (signal.aborted) return;
     setText(byId("target-note"), "");
+    keepText("target-tab", tab);
     showFeedback([fieldId], { [fieldId]: error.message });
   }
   if (!signal.aborted) byId("target-cancel").hidden = true;
@@ -53,56 +53,35 @@ function showProgress(label) {
   setText(byId("target-note"), `${label}…`);
 }
 
-async function adoptConfig(bytes, name, signal, edit) {
-  return adoptReply(await ask("config", { name }, signal, bytes), signal, edit);
-}
-
 async function adoptRead(readFrom, source, signal) {
   return adoptReply(await readFrom(source, { purpose: "target", signal, onProgress: showProgress }), signal);
 }
 
-/** Says whether the target has changed. */
-async function adoptReply(reply, signal, edit) {
+async function adoptReply({ changes, note }, signal) {
   signal.throwIfAborted();
   byId("target-cancel").hidden = true;
-  setText(byId("target-note"), reply.missing ?? reply.note);
-  if (reply.changes) {
-    await applyChanges(reply.changes, edit);
-    return "target.config" in reply.changes;
-  }
-  showSource("typed");
-  fillTyped(reply.typed);
-  typedFrom = null;
-  await adoptTyped(signal);
-  card.querySelector(".invalid input")?.focus();
-  return false;
+  setText(byId("target-note"), note);
+  await applyChanges(changes);
+  if ("target-tab" in changes) focusMissingNumber();
 }
 
-async function adoptTyped(signal) {
-  const values = Object.fromEntries(typedControls.map((control) => [control.id, textOf(control)]));
-  const { changes, problems, readings } = await ask("typed", { values, start: typedFrom }, signal);
-  showFeedback(Object.keys(values), problems, readings);
-  if (changes) await applyChanges(changes, "typed");
-}
+const focusMissingNumber = () => card.querySelector("[data-source=typed] .invalid input")?.focus();
 
 function adoptFiles(found) {
-  if (!found) return;
-  showSource("paste");
-  byId("target-text").value = "";
-  choose("target-text", (signal) => adoptRead(readFiles, found, signal));
+  choose("target-file", "paste", (signal) => adoptRead(readFiles, found, signal));
 }
 
 function adoptFromHub() {
   suggesting.abort();
-  choose("target-model", async (signal) => {
+  choose("target-model", "hub", async (signal) => {
     showProgress("Fetching config.json");
     const model = byId("target-model").value;
     const { id, hub, names_gguf } = await call("hub.locate", { model, hub: byId("target-hub").value });
     const bytes = !names_gguf && await fetchFile({ model, hub, name: "config.json", signal });
     if (!bytes) return adoptRead(readFromHub, { model, hub }, signal);
     const reply = await ask("config", { name: id }, signal, bytes);
-    if (!(await adoptReply(reply, signal))) return;
-    const total = await fetchTotal({ model, hub, signal });
+    await adoptReply(reply, signal);
+    const total = reply.params && await fetchTotal({ model, hub, signal });
     if (!total) return;
     setText(byId("target-note"), await ask("beside_hub_total", { params: reply.params, hub_total: total }, signal));
   });
@@ -119,53 +98,43 @@ function offerSuggestions(input, event) {
   }, SUGGEST_AFTER_MS);
 }
 
-function showSource(source) {
-  card.querySelector(`[name=source][value=${source}]`).checked = true;
-  for (const panel of card.querySelectorAll("[data-source]")) panel.hidden = panel.dataset.source !== source;
-}
-
-function switchSource(source) {
-  showSource(source);
-  dropPendingTarget();
-  if (shownTarget) fillTyped(shownTarget.typed);
-  showFormState();
-}
-
-function fillTyped(texts) {
-  const values = readValues();
-  typedFrom = { "target.name": values["target.name"], "target.config": values["target.config"] };
-  for (const control of typedControls) writeValue(control, texts[control.id]);
-}
-
-function showTarget(target) {
+function showTarget({ target, note }) {
+  byId("target-use-text").hidden = texts["form.pasted"] !== "" || !texts["target-text"].trim();
+  if (note) {
+    setText(byId("target-note"), note);
+    focusMissingNumber();
+  }
+  if (!target) return;
+  byId("target-preset").value = target.preset;
   if (JSON.stringify(target) === JSON.stringify(shownTarget)) return;
   shownTarget = target;
-  byId("target-preset").value = target.preset;
   setText(byId("target-title"), target.name);
   setText(byId("target-summary"), target.summary);
   setText(byId("target-params"), target.exact_count);
-  Object.assign(byId("target-certainty"), { textContent: target.certainty, className: `certainty ${target.certainty}` });
+  Object.assign(byId("target-certainty"), { textContent: target.certainty, className: `certainty ${target.certainty.replaceAll(" ", "-")}` });
   byId("target-assumptions").replaceChildren(
     ...target.assumptions.map((textContent) => Object.assign(document.createElement("li"), { textContent })),
   );
-  if (!card.querySelector("[data-source=typed]").matches(":focus-within, :has(.invalid)")) fillTyped(target.typed);
 }
 
 export function setUpTarget() {
-  fillTyped(Object.fromEntries(typedControls.map((control) => [control.id, textOf(control)])));
-  on("change", "[name=source]", (radio) => switchSource(radio.value));
-  on("change", "#target-preset", ({ id, value }) =>
-    choose(id, async (signal) => applyChanges((await ask("preset", { id: value }, signal)).changes)));
-  on("input", "#target-text", ({ id, value }) =>
-    choose(id, (signal) => value.trim() && adoptConfig(new TextEncoder().encode(value), "", signal, id)));
-  on("input", "[data-typed]", ({ id }) => choose(id, adoptTyped));
+  on("change", "#target-preset", ({ value }) => {
+    dropPendingTarget();
+    submit({ preset: value }, Symbol());
+  });
+  on("input", "[data-typed]", dropPendingTarget);
+  on("click", "#target-use-text", () => {
+    dropPendingTarget();
+    byId("target-text").focus();
+    applyChanges({ "target-text": texts["target-text"] });
+  });
   on("input", "#target-model", offerSuggestions);
   on("keydown", "#target-model, #target-token", (_, event) => event.key === "Enter" && adoptFromHub());
   on("click", "#target-fetch", adoptFromHub);
   setUpTokenField(byId("target-hub"), byId("target-token"));
   followAddress(byId("target-model"), byId("target-hub"));
   on("click", "#target-paste-instead", () => {
-    switchSource("paste");
+    keepText("target-tab", "paste");
     byId("target-text").focus();
   });
   on("click", "#target-cancel", () => {
@@ -173,8 +142,8 @@ export function setUpTarget() {
     setText(byId("target-note"), "Cancelled. The target is unchanged.");
     card.querySelector("[name=source]:checked").focus();
   });
-  on("change", "#target-file", (input) => adoptFiles(pickedFiles(input)));
-  on("dragover", "#card-target", (_, event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
-  on("drop", "#card-target", (_, event) => adoptFiles(droppedFiles(event)));
-  document.addEventListener("dspark:answered", ({ detail }) => detail.target && showTarget(detail.target));
+  onFilesPicked("#target-file", adoptFiles);
+  onDrop("#card-target", adoptFiles);
+  document.addEventListener("dspark:opening", dropPendingTarget);
+  document.addEventListener("dspark:answered", ({ detail }) => showTarget(detail));
 }

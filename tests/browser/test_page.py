@@ -49,7 +49,6 @@ def test_bad_input_is_named_at_its_field_and_the_last_answer_stays_stale(warm_pa
         ("data.samples", "lots", "not a number"),
         ("data.samples", "1.300", "ambiguous"),
         ("drafter.captured_layers", "40", "36"),
-        ("training.count", "7", "512"),
     ]
     for path, text, cause in cases:
         good = control(page, path).input_value()

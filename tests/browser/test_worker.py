@@ -67,7 +67,7 @@ def test_python_starts_again_after_a_crash(probe, page_errors):
         message = probe.evaluate("python.call('probe.crash').catch((error) => error.message)")
     assert "Python stopped" in message
     page_errors.clear()
-    assert "data.samples" in probe.evaluate("python.call('page.open_link', { link: null })")
+    assert probe.evaluate("python.call('hub.locate', { model: 'a/b', hub: 'huggingface' })")["id"] == "a/b"
 
 
 def test_progress_only_grows(page, open_page):

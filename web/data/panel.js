@@ -1,12 +1,12 @@
 // The data set's part of the form: takes files, and shows the progress and Python's summary.
 import { byId, on, setText } from "../dom.js";
+import { texts } from "../state.js";
 import { countTokens, fetchTokenizer, loadPython, scanFiles, sortFiles } from "./reading.js";
 
 let current = new AbortController();
 /** The last one that worked, as {name, files}. It also counts the next data set. */
 let tokenizer = null;
 let hasDataSet = false;
-let targetName = "";
 
 function showProgress(label, share) {
   const bar = byId("data-progress").firstElementChild;
@@ -28,18 +28,16 @@ function showOutcome(status, problem = "") {
 function showSummary(html) {
   byId("data-summary").innerHTML = html;
   hasDataSet = html !== "";
-  targetName = "";
   offerTarget();
 }
 
 /** The tokenizer's field follows the target, until the user types another model there. */
 function offerTarget() {
   const input = byId("data-tokenizer");
-  const [own, base] = ["name", "base"].map((field) => document.querySelector(`[name="target.${field}"]`).value);
+  const [own, base] = [texts["target.name"], texts["target.base"] || texts["target.shape_of"]];
   // A file or a private fine-tune is on no hub, and has its base's tokenizer.
-  const name = own.includes("/") ? own : base || own;
-  if (input?.value === targetName) input.value = name;
-  targetName = name;
+  const name = own.includes("/") ? own : base.includes("/") ? base : own;
+  if (input) input.value = texts["data-tokenizer"] ?? name;
 }
 
 /** Run `work` in place of any that is under way. It gives the status to end with. */

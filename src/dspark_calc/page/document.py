@@ -6,7 +6,7 @@ from dspark_calc.catalog.datasets import DATASETS
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.hubs.addresses import HUBS
 from dspark_calc.page.cards import first_slots, form_cards
-from dspark_calc.page.form import form_values
+from dspark_calc.page.edits import blank_form
 from dspark_calc.page.page_calls import form_state
 from dspark_calc.page.target_card import TYPED_INPUTS
 from dspark_calc.render.html import ShownReport, environment
@@ -23,7 +23,7 @@ def render_page(head: str, asset_base: str) -> str:
     first = ShownReport(report_of(first_view, scenario), {})
     first.compute_all()
     holders = first_slots(cards, first_view)
-    state, values = form_state(scenario), form_values(scenario)
+    state, values = form_state(scenario), blank_form()
     page = environment().get_template("page.html")
     return page.render(
         head=Markup(head),
@@ -37,7 +37,7 @@ def render_page(head: str, asset_base: str) -> str:
         inputs=INPUTS | TYPED_INPUTS,
         typed_paths=TYPED_INPUTS,
         unplaced_paths=[path for path in PATHS if path not in holders],
-        values=values | state["target"]["typed"],
+        values=values,
         hidden=hidden_inputs(scenario),
         placeholders=first.report.placeholders,
         choices=first.report.choices,

@@ -1,5 +1,6 @@
-"""The form's text, read into a scenario."""
+"""The form's texts: reading them into a scenario, and editing them as `Scenario.changed` edits a scenario."""
 
+import json
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,7 +8,13 @@ from typing import NamedTuple
 from dspark_calc.core.errors import InputError
 from dspark_calc.scenario import INPUTS, PATHS, SECTIONS, Scenario, implied_currency, read_json_field, read_section
 from dspark_calc.scenario.fields import Input, Section, typed_text
-from dspark_calc.scenario.measured import SETUPS, setups_of, with_setups
+
+Texts = dict[str, str]
+"""By SECTION.FIELD, exactly as typed. The form's own notes to itself stand beside them, under keys like these two."""
+ACCEPTED = "form.accepted"
+"""For each refused field, the last text that was taken. JSON."""
+SPELLINGS = "form.spellings"
+"""How each value that left its field was typed, such as "80 GB", for when it comes back. JSON."""
 
 _DEFAULTS = Scenario()
 _PATHS_OF = {section: [path for path in PATHS if path.startswith(f"{section}.")] for section in SECTIONS}
@@ -16,30 +23,63 @@ _PATHS_OF = {section: [path for path in PATHS if path.startswith(f"{section}.")]
 class Feedback(NamedTuple):
     """What to show under fields, by SECTION.FIELD."""
 
-    problems: dict[str, str]
-    readings: dict[str, str]
+    problems: Texts
+    readings: Texts
 
 
-def form_values(scenario: Scenario) -> dict[str, str]:
-    return {path: typed_text(scenario.value(path)) for path in PATHS} | {SETUPS: setups_text(scenario)}
+def form_values(scenario: Scenario) -> Texts:
+    return {path: typed_text(scenario.value(path)) for path in PATHS} | {ACCEPTED: "{}", SPELLINGS: "{}"}
 
 
-def setups_text(scenario: Scenario) -> str:
-    """The form cannot tell what an edit replaced, so it holds each measurement's whole setup."""
-    return typed_text(setups_of(scenario) or None)
-
-
-def read_form(values: Mapping[str, str]) -> tuple[Scenario | None, Feedback]:
+def read_form(texts: Mapping[str, str]) -> tuple[Scenario | None, Feedback]:
     """The scenario, unless a field has a problem. Every bad field is reported, not just the first."""
-    sections, feedback = {}, Feedback({}, {})
-    for name, paths in _PATHS_OF.items():
-        sections[name], (problems, readings) = _read_section(name, tuple(values[path] for path in paths))
-        feedback.problems.update(problems)
-        feedback.readings.update(readings)
-    if feedback.problems:
-        return None, feedback
-    scenario = _DEFAULTS.model_copy(update=sections)
-    return with_setups(scenario, scenario.measured.setups or {}), feedback
+    sections, feedback = _read_sections(texts)
+    return None if feedback.problems else _DEFAULTS.model_copy(update=sections), feedback
+
+
+def accepted_scenario(texts: Mapping[str, str]) -> Scenario:
+    """The scenario in which each refused field is as it last was."""
+    return _DEFAULTS.model_copy(update=_read_sections({**texts, **json.loads(texts[ACCEPTED])})[0])
+
+
+def with_changes(texts: Texts, changes: Mapping[str, str]) -> tuple[Texts, Texts]:
+    """The texts after an edit of these inputs, and why some are refused. A refused one waits in its field."""
+    before, accepted = accepted_scenario(texts), json.loads(texts[ACCEPTED])
+    entered = {path: texts[path] for path in accepted} | dict(changes)
+    after, waiting, problems = _as_far_as_accepted(before, entered)
+    edited, spellings = texts | entered, json.loads(texts[SPELLINGS])
+    accepted = {path: accepted.get(path, texts[path]) for path in waiting}
+    for path in _altered(before, after):
+        old, new = typed_text(before.value(path)), typed_text(after.value(path))
+        if path in waiting:
+            accepted[path] = new
+        elif path not in INPUTS:
+            edited[path] = new
+        elif path not in entered:
+            if texts[path] != old and INPUTS[path].kind != "lines":
+                spellings[f"{path}={old}"] = texts[path]
+            edited[path] = spellings.get(f"{path}={new}", new)
+    return edited | {ACCEPTED: json.dumps(accepted), SPELLINGS: json.dumps(spellings)}, problems
+
+
+def _as_far_as_accepted(before: Scenario, entered: Texts) -> tuple[Scenario, set[str], Texts]:
+    trying, problems = dict(entered), {}
+    while trying:
+        try:
+            return before.changed(trying), entered.keys() - trying.keys(), problems
+        except InputError as refusal:
+            field = refusal.field or ""
+            problems[field] = refusal.message
+            # A rule over two fields may blame the one that was not edited.
+            in_section = trying.keys() & _PATHS_OF.get(field.partition(".")[0], ())
+            for path in trying.keys() & {field} or in_section or set(trying):
+                del trying[path]
+    return before, set(entered), problems
+
+
+def _altered(before: Scenario, after: Scenario) -> list[str]:
+    sections = [name for name in SECTIONS if getattr(before, name) is not getattr(after, name)]
+    return [path for name in sections for path in _PATHS_OF[name] if before.value(path) != after.value(path)]
 
 
 def check_fields(specs: Mapping[str, Input], texts: Mapping[str, str]) -> tuple[dict[str, object], Feedback]:
@@ -57,19 +97,30 @@ def check_fields(specs: Mapping[str, Input], texts: Mapping[str, str]) -> tuple[
     return values, feedback
 
 
+def _read_sections(texts: Mapping[str, str]) -> tuple[dict[str, Section], Feedback]:
+    sections, feedback = {}, Feedback({}, {})
+    for name, paths in _PATHS_OF.items():
+        section, (problems, readings) = _read_section(name, tuple(texts[path] for path in paths))
+        if section is not None:
+            sections[name] = section
+        feedback.problems.update(problems)
+        feedback.readings.update(readings)
+    return sections, feedback
+
+
 # An edit changes one field of one section, so the rest is read from these two caches.
 @lru_cache(maxsize=4 * len(SECTIONS))
 def _read_section(name: str, texts: tuple[str, ...]) -> tuple[Section | None, Feedback]:
-    typed = dict(zip(_PATHS_OF[name], texts, strict=True))
+    typed, section = dict(zip(_PATHS_OF[name], texts, strict=True)), None
     values, feedback = check_fields(INPUTS, typed)
     if not feedback.problems:
         try:
-            implied_currency(typed, "")
             fields = {path.partition(".")[2]: read_json_field(path, value) for path, value in values.items()}
-            return read_section(SECTIONS[name], name, fields), feedback
+            section = read_section(SECTIONS[name], name, fields)
+            implied_currency(typed, "")
         except InputError as refusal:
             feedback.problems[refusal.field or _PATHS_OF[name][0]] = refusal.message
-    return None, feedback
+    return section, feedback
 
 
 @lru_cache(maxsize=4 * len(INPUTS))

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.page.form import form_values, read_form
+from dspark_calc.page.form import Texts, form_values, read_form
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.scenario.fields import typed_text
 from dspark_calc.views.registry import VIEWS, report_of
 
-Texts = dict[str, str]
 MOST_ROUNDS = 6
 
 
@@ -31,12 +30,6 @@ def all_problems(values: Mapping[str, str], view: str, first: Texts, last_good: 
             break
         problems |= newest
     return problems
-
-
-def nearest_scenario(values: Mapping[str, str], problems: Texts, last_good: Mapping[str, str]) -> Scenario:
-    """The choices made so far, which decide the fields that show while some are refused."""
-    mended = {**values, **{path: last_good[path] for path in problems if path in last_good}}
-    return read_form(mended)[0] or read_form(last_good)[0] or Scenario()
 
 
 def _attempts(refused: Texts, values: Mapping[str, str], last_good: Mapping[str, str]) -> Iterator[Texts]:

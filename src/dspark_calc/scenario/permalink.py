@@ -8,12 +8,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.core.jsontext import read_json_object
-from dspark_calc.scenario import MAX_SCENARIO_BYTES, Scenario
-from dspark_calc.scenario.document import from_document, to_document
+from dspark_calc.core.jsontext import decoded, read_json_object
+from dspark_calc.scenario import MAX_SCENARIO_BYTES, SECTIONS, Scenario
+from dspark_calc.scenario.document import from_document, read_scenario, to_document
 
 MAX_LINK_CHARACTERS = 200_000
 _PAYLOAD = re.compile(r"(?:^|[#&;])s=(?P<payload>[A-Za-z0-9_-]*)")
+_LINK_IN_TEXT = re.compile(r"#(?:view=[a-z]+&(?:amp;)?)?s=[A-Za-z0-9_-]{20}")
+_FIRST_KEY = re.compile(r'\{\s*"(?P<key>[^"]*)"')
 
 
 def write_permalink(scenario: Scenario, view: str = "train") -> str:
@@ -30,6 +32,33 @@ def document_link(document: Mapping[str, Any], view: str) -> str:
 def read_permalink(link: str) -> Scenario:
     """Read a whole address or just its fragment, also after a mail client has wrapped or bracketed it."""
     return from_document(linked_document(link))
+
+
+def read_saved(data: bytes) -> Scenario:
+    """A scenario file, or any export that holds the scenario or its link: a plan, a brief, a trial's results."""
+    text = decoded(data).strip()
+    links = list(_LINK_IN_TEXT.finditer(text))
+    if links and not _starts_as_scenario(text):
+        return read_permalink("#" + text[links[-1].start() + 1 :].partition("#")[0][: MAX_LINK_CHARACTERS - 1])
+    if text.startswith("#") and "s=" not in text:
+        raise InputError("This file holds no scenario and no link to one. Export the plan again, or its inputs.")
+    return read_scenario(data) if text.startswith("{") or "s=" not in text else read_permalink(text)
+
+
+def is_saved_scenario(data: bytes) -> bool:
+    """Whether a file is meant for `read_saved`, rather than being a config, a log or a data set."""
+    text = decoded(data).strip()
+    is_export = text.startswith(("#", "http", "{\n")) and bool(_LINK_IN_TEXT.search(text))
+    return len(data) <= MAX_SCENARIO_BYTES and (is_export or _starts_as_scenario(text))
+
+
+def _starts_as_scenario(text: str) -> bool:
+    first = _FIRST_KEY.match(text)
+    if first is None:
+        return False
+    # A tokenizer's file and a data set can start with a version too.
+    has_section = any(re.search(rf'"{name}"\s*:\s*\{{', text) for name in SECTIONS)
+    return first["key"] in ("$schema", "version", "scenario", *SECTIONS) and has_section and "}\n{" not in text
 
 
 def linked_document(link: str) -> dict[str, Any]:

@@ -1,0 +1,81 @@
+"""All that a user does to the form, as a function from its texts to its texts. web/state.js holds them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dspark_calc.core.errors import InputError
+from dspark_calc.drafter import preset_changes
+from dspark_calc.page.form import Texts, accepted_scenario, form_values, with_changes
+from dspark_calc.page.target_card import CONFIG, PASTE, TYPED_INPUTS, after_manual, after_paste, drafts_of
+from dspark_calc.scenario import INPUTS, PATHS, Scenario
+from dspark_calc.scenario.document import document_changes, from_document
+from dspark_calc.scenario.fields import as_typed
+from dspark_calc.scenario.permalink import linked_document
+from dspark_calc.target import target_of
+
+Edit = Mapping[str, Any]
+"""One of `changes` by field, a `preset`, or what opens a whole scenario: a `link`, an `example` or its `texts`."""
+_TYPED_KINDS = ("whole", "number", "text", "lines", "choices")
+
+
+class Edited(NamedTuple):
+    texts: Texts
+    problems: Mapping[str, str] = {}
+    note: str = ""
+    """For the Target card."""
+
+
+def blank_form() -> Texts:
+    return form_of(Scenario()) | {PASTE: ""}
+
+
+def form_of(scenario: Scenario) -> Texts:
+    # A target that cannot be read must be refused before it replaces what the user has.
+    target_of(scenario.target)
+    texts = form_values(scenario)
+    return texts | drafts_of(texts[CONFIG])
+
+
+def edited(texts: Texts, edit: Edit) -> Edited:
+    """Raises InputError where a whole scenario cannot be opened."""
+    if "changes" in edit:
+        return _changed(texts, edit["changes"])
+    if "preset" in edit:
+        return _changed(texts, as_typed(preset_changes(edit["preset"])))
+    if "example" in edit:
+        from dspark_calc.views.examples import EXAMPLES
+
+        return Edited(texts | form_of(Scenario().changed(EXAMPLES[edit["example"]].changes)))
+    opened = edit["texts"] if "texts" in edit else _linked_texts(edit["link"])
+    return _changed(texts | opened, {})
+
+
+def _changed(texts: Texts, named: Texts) -> Edited:
+    note, follows = "", {}
+    if PASTE in named:
+        follows, note = after_paste(texts | named, texts[PASTE])
+    elif named.keys() & TYPED_INPUTS.keys():
+        follows = after_manual(texts | named)
+    elif CONFIG in named:
+        follows = drafts_of(named[CONFIG])
+    changes = named | follows
+    inputs = {path: text for path, text in changes.items() if path in PATHS}
+    after, problems = with_changes(texts | {key: changes[key] for key in changes.keys() - inputs.keys()}, inputs)
+    # A preset's name brings its shape.
+    if CONFIG not in changes and after[CONFIG] != texts[CONFIG]:
+        after |= drafts_of(after[CONFIG])
+    return Edited(after, problems, note)
+
+
+def _linked_texts(link: str | None) -> Texts:
+    document = {} if link is None else linked_document(link)
+    try:
+        return form_of(from_document(document))
+    except InputError as refusal:
+        # While a field is refused, the address holds the form as typed.
+        typed, spec = document_changes(document), INPUTS.get(refusal.field or "")
+        texts = {path: text for path, text in typed.items() if path in PATHS and isinstance(text, str)}
+        if texts != typed or spec is None or spec.kind not in _TYPED_KINDS:
+            raise
+        opened, _ = with_changes(form_values(Scenario()), texts)
+        return form_of(accepted_scenario(opened)) | opened
