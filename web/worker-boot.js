@@ -1,7 +1,6 @@
 // Starts Pyodide from the parts that the page downloads, with the build's archives in place of its standard library.
 import manifest from "./python/manifest.js";
 
-const FIRST_ANSWER_MS = 2000;
 const NEWLINE = 10;
 const arrivals = {};
 const parts = Object.fromEntries(
@@ -22,7 +21,6 @@ export async function bootPython(onRuntimeStarted) {
   pyodide.pyimport("sys").path_importer_cache.clear();
   const { begin } = pyodide.pyimport("dspark_calc.page.worker");
   const toBytes = pyodide.runPython("lambda buffer: buffer.to_bytes()");
-  setTimeout(pyodide.pyimport("sitecustomize").resume_collecting, FIRST_ANSWER_MS);
   return (name, args, bytes) => begin(name, args, bytes && toBytes(bytes));
 }
 

@@ -14,7 +14,7 @@ from dspark_calc.render.blocks import Pieces, finish
 from dspark_calc.render.html import ShownReport
 from dspark_calc.scenario import INPUTS, PATHS, Scenario, hidden_inputs
 from dspark_calc.scenario.document import typed_document, write_scenario
-from dspark_calc.scenario.measured import outdated, parts_changed
+from dspark_calc.scenario.measured import field_notes
 from dspark_calc.scenario.permalink import document_link, is_saved_scenario, read_saved, write_permalink
 from dspark_calc.views.registry import VIEWS, report_of
 
@@ -78,10 +78,6 @@ def _answer(scenario: Scenario, view: str, folds: Mapping[str, bool]) -> Reply:
 def _headline(shown: ShownReport) -> Reply:
     choices = {path: list(ids) for path, ids in shown.report.choices.items()}
     return {"answer": shown.answer_html(), "placeholders": shown.report.placeholders, "choices": choices}
-
-
-def field_notes(scenario: Scenario) -> dict[str, str]:
-    return {path: f"Entered before the {parts_changed(scenario, [path])} changed." for path in outdated(scenario)}
 
 
 def form_state(scenario: Scenario, *, is_target_stale: bool = False) -> Reply:

@@ -176,7 +176,7 @@ def typed_text(value: object) -> str:
         case list() | tuple() if all(isinstance(item, str) for item in value):
             return ",".join(value)
         case list() | tuple():
-            return to_json(value, exclude_defaults=True).decode()
+            return to_json(value, exclude_none=True).decode()
         case dict():
             return json.dumps(value, separators=(",", ":"))
     return str(value)
