@@ -13,23 +13,23 @@ from dspark_calc.views.registry import report_of
 
 FROZEN = Path(__file__).parent / "frozen"
 VIEWS = ["train", "drafter", "serve", "payback"]
+SAMPLES = {**{view: view for view in VIEWS}, "decide": "decide", "measured": "serve"}
 
 
 def opened(view):
     return dc.read_permalink((FROZEN / f"v1-{view}.link").read_text())
 
 
-@pytest.mark.parametrize("view", VIEWS)
-def test_the_link_and_the_file_keep_every_value_and_give_an_answer(view):
-    file = FROZEN / f"v1-{view}.json"
+@pytest.mark.parametrize(("name", "view"), SAMPLES.items())
+def test_the_link_and_the_file_keep_every_value_and_give_an_answer(name, view):
+    file = FROZEN / f"v1-{name}.json"
     scenario = dc.open_scenario(file)
-    assert opened(view) == scenario
+    assert opened(name) == scenario
     saved = json.loads(file.read_bytes())
     del saved["version"]
     for section, values in saved.items():
         assert {name: dc.as_json(scenario.value(f"{section}.{name}")) for name in values} == values
-    # The Serve link's devices have no rental price.
-    figures = [figure for figure in report_of(view, scenario).figures if figure.key != "usd_per_million_tokens"]
+    figures = report_of(view, scenario).figures
     assert len(figures) >= 3 and all(figure.value is not None for figure in figures)
 
 
@@ -41,6 +41,12 @@ def test_they_keep_their_meaning():
     assert dc.ledger_of(opened("drafter")).bytes == 44_357_573_916
     assert dc.plan_serving(opened("serve")).break_even_length == pytest.approx(3.59, abs=0.01)
     assert dc.plan_payback(opened("payback")).net_by_year == (1000, 4000, 4000)
+
+
+def test_the_measured_link_s_speeds_count_at_the_load_that_it_has_moved_to():
+    plan = dc.plan_serving(opened("measured"))
+    assert (plan.basis, plan.acceptance.length, plan.acceptance.draft_tokens) == ("measured", 2.9, 5)
+    assert (plan.plain.tokens_per_second_per_user, plan.speedup) == pytest.approx((120, 190 / 120), rel=0.01)
 
 
 def test_no_released_json_key_is_gone():

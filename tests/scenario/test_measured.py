@@ -1,17 +1,26 @@
+import json
+
 import pytest
 
-from dspark_calc import Scenario, preset_changes, read_permalink, read_scenario, write_permalink, write_scenario
-from dspark_calc.render.formats import notice_text
+from dspark_calc import (
+    InputError,
+    Scenario,
+    preset_changes,
+    read_permalink,
+    read_scenario,
+    write_permalink,
+    write_scenario,
+)
+from dspark_calc.core.results import Range
 from dspark_calc.scenario import PATHS
 from dspark_calc.scenario.measured import (
     MEASUREMENTS,
     as_measured,
     changed_since,
-    drift,
-    outdated,
-    outdated_notices,
-    without_outdated,
+    field_notes,
+    keeping_setups,
 )
+from dspark_calc.scenario.measurements import MAX_MEASUREMENTS, measurements_of, with_measurement
 
 PLAIN, FASTER = "serving.plain_tokens_per_second", "serving.speculative_tokens_per_second"
 LENGTH, STEP, PILOT = "serving.accepted_length", "training.measured_step_seconds", "training.pilot_length"
@@ -22,8 +31,8 @@ MEASURED = Scenario().changed({PLAIN: 100, FASTER: 71, LENGTH: 3, STEP: 9, PILOT
     ("changes", "expected"),
     [
         (preset_changes("Qwen/Qwen3-8B"), {PLAIN, FASTER, LENGTH, STEP, PILOT}),
-        ({"serving.users": 8}, {PLAIN, FASTER}),
-        ({"serving.device": "h200"}, {PLAIN, FASTER}),
+        ({"serving.users": 8}, {PLAIN, FASTER, LENGTH}),
+        ({"serving.device": "h200"}, {PLAIN, FASTER, LENGTH}),
         ({"serving.workload": "code"}, {FASTER, LENGTH}),
         ({"drafter.layers": 2}, {FASTER, LENGTH, STEP}),
         ({"data.samples": 500}, {FASTER, LENGTH}),
@@ -31,13 +40,13 @@ MEASURED = Scenario().changed({PLAIN: 100, FASTER: 71, LENGTH: 3, STEP: 9, PILOT
         ({"serving.users": "1", "training.budget_usd": 50, "serving.gpu_usd_per_hour": 2}, set()),
     ],
 )
-def test_a_change_outdates_just_the_measurements_that_it_bears_on(changes, expected):
-    assert set(outdated(MEASURED.changed(changes))) == expected
+def test_a_change_is_noted_at_just_the_measurements_that_it_bears_on(changes, expected):
+    assert set(field_notes(MEASURED.changed(changes))) == expected
 
 
 def test_a_measurement_entered_with_its_setup_is_current_and_renews_no_other():
     scenario = MEASURED.changed({"serving.users": 8, PLAIN: 100})
-    assert outdated(scenario) == [FASTER]
+    assert list(field_notes(scenario)) == [FASTER, LENGTH]
     assert changed_since(scenario.changed({"serving.users": 4}), FASTER) == {"serving.users": "1"}
     assert changed_since(scenario.changed({"serving.users": 4}), PLAIN) == {"serving.users": "8"}
 
@@ -48,34 +57,88 @@ def test_putting_the_setup_back_leaves_no_trace():
 
 def test_the_recipe_in_train_does_not_bear_on_another_drafters_length():
     published = Scenario().changed({"serving.drafter": "deepseek-ai/dspark_qwen3_4b_block7", LENGTH: 1.4})
-    assert outdated(published.changed({"drafter.layers": 2, "data.samples": 500})) == []
+    assert field_notes(published.changed({"drafter.layers": 2, "data.samples": 500})) == {}
 
 
 def test_a_pilot_stays_current_and_remembers_its_recipe():
     shallow = MEASURED.changed({"drafter.layers": 1})
-    assert PILOT not in outdated(shallow)
+    assert PILOT not in field_notes(shallow)
     assert as_measured(shallow, PILOT).drafter.layers == 5
-
-
-def test_a_log_outlives_a_change_of_load_which_its_speeds_must_heed():
-    busier = Scenario().changed({"serving.log": "accept len: 2.5"}).changed({"serving.users": 8})
-    assert (outdated(busier), drift(busier, "serving.log")) == ([], {"serving.users": "load"})
 
 
 def test_links_and_files_keep_the_setup():
     moved = MEASURED.changed(preset_changes("Qwen/Qwen3-8B"))
     assert read_permalink(write_permalink(moved)) == read_scenario(write_scenario(moved)) == moved
     assert as_measured(moved, PLAIN).target == MEASURED.target
-    assert outdated(moved.changed({"measured.setups": ""})) == []
+    assert field_notes(moved.changed({"measured.setups": ""})) == {}
 
 
-def test_the_notice_says_what_changed_and_clears_only_its_own():
-    moved = MEASURED.changed({"serving.users": 8, "serving.device": "h200", "training.count": 4})
-    [notice] = outdated_notices(moved, "serving")
-    assert "baseline speed and speed with the drafter before the hardware and load changed" in notice_text(notice)
-    assert outdated(moved.changed(notice.changes)) == [STEP]
-    usable = without_outdated(moved)
-    assert [usable.value(path) for path in (PLAIN, FASTER, STEP, LENGTH)] == [None, None, None, 3]
+def runs(scenario):
+    found = measurements_of(scenario)
+    return {(each.drafter, each.draft_tokens, each.users): each.tokens_per_second_per_user for each in found}
+
+
+def test_switching_the_drafter_puts_its_entries_away_and_keeps_the_baseline_in_its_field():
+    switched = MEASURED.changed({"serving.drafter": "ngram"})
+    assert [switched.value(path) for path in (PLAIN, FASTER, LENGTH)] == [100, None, None]
+    both = switched.changed({FASTER: 55})
+    assert runs(both) == {("none", None, 1): 100, ("auto", None, 1): 71, ("ngram", None, 1): 55}
+    assert MEASURED.changed({"serving.drafter": "ngram", FASTER: 55}) == both
+    assert read_permalink(write_permalink(both)) == read_scenario(write_scenario(both)) == both
+
+
+def test_a_speed_at_another_load_is_another_measurement_and_a_correction_is_not():
+    assert runs(MEASURED.changed({FASTER: 7}).changed({FASTER: 75}))["auto", None, 1] == 75
+    assert len(runs(MEASURED.changed({FASTER: 7}).changed({FASTER: 75}))) == 2
+    busier = MEASURED.changed({"serving.users": 8}).changed({PLAIN: 90})
+    assert runs(busier) == {("none", None, 1): 100, ("none", None, 8): 90, ("auto", None, 1): 71}
+
+
+def test_describing_a_run_afterwards_is_the_same_as_before():
+    described = {"serving.draft_tokens": 4, "serving.engine": "sglang"}
+    assert MEASURED.changed(described) == Scenario().changed(described).changed(
+        {PLAIN: 100, FASTER: 71, LENGTH: 3, STEP: 9, PILOT: 2, "training.pilot_samples": 9000}
+    )
+    assert ("auto", 4, 1) in runs(MEASURED.changed(described).changed({"serving.draft_tokens": 2}))
+    later = Scenario().changed({"serving.drafter": "none"}).changed({FASTER: 71}).changed({"serving.drafter": "ngram"})
+    assert runs(later) == {("ngram", None, 1): 71}
+
+
+def test_a_button_that_tries_another_k_does_not_describe_the_run():
+    assert ("auto", None, 1) in runs(MEASURED.changed(keeping_setups(MEASURED, {"serving.draft_tokens": 2})))
+
+
+def test_a_trial_replaces_its_own_run_and_no_other():
+    first = with_measurement(MEASURED, tokens_per_second_per_user=80, speedup=Range(0.7, 0.8, 0.9))
+    assert (runs(first), first.value(FASTER)) == ({("none", None, 1): 100, ("auto", None, 1): 80}, None)
+    [failed] = [each for each in measurements_of(with_measurement(first, failure="No memory")) if each.failure]
+    assert not failed.has_speed
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"users": 0},
+        {"draft_tokens": 65},
+        {"tokens_per_second_per_user": -1},
+        {"tokens_per_second_per_user": "NaN"},
+        {"speedup": [2, 1, 3]},
+        {"setup": {"serving.log": "x"}},
+        {"failure": "x" * 3000},
+        {"command": "x"},
+    ],
+)
+def test_a_damaged_list_is_refused_at_its_field(damage):
+    document = json.loads(write_scenario(MEASURED.changed({"serving.drafter": "ngram"})))
+    document["measured"]["runs"][0] |= damage
+    with pytest.raises(InputError) as refusal:
+        read_scenario(json.dumps(document))
+    assert refusal.value.field == "measured.runs"
+
+
+def test_the_list_has_a_limit():
+    with pytest.raises(InputError, match=f"at most {MAX_MEASUREMENTS}"):
+        Scenario().changed({"measured.runs": [measurements_of(MEASURED)[0]] * (MAX_MEASUREMENTS + 1)})
 
 
 def test_every_setup_names_real_inputs():

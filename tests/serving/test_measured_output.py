@@ -1,133 +1,129 @@
+"""An engine's output as measurements."""
+
 import engine_outputs as printed
 import pytest
 from engine_outputs import LLAMA_BATCHED_BENCH, LLAMA_BENCH, LLAMA_START, llama_timing, sglang_bench, vllm_bench
+from serving_plans import notice, scenario
 
-from dspark_calc import InputError, Scenario, plan_serving, target_of
-from dspark_calc.serving.measured import measured_scenario
+from dspark_calc import InputError, plan_serving
+from dspark_calc.scenario.measurements import measurements_of
 
-SPEEDS = ("plain", "speculative", "wide", "prompt")
 PAIR = vllm_bench(10) + vllm_bench(4, drafts=True)
+SLOW_PAIR = vllm_bench(10) + vllm_bench(12.5, drafts=True)
 
 
-def pasted(log, **serving):
-    return Scenario().changed({f"serving.{name}": value for name, value in (serving | {"log": log}).items()})
+def speeds(start):
+    """Those that were measured at this load."""
+    plan = plan_serving(start)
+    found = {
+        "plain": plan.service.plain_basis == "measured" and plan.plain,
+        "speculative": plan.measurement and plan.speculative,
+    }
+    return {name: 1 / timing.tpot_seconds for name, timing in found.items() if timing}
 
 
-def taken(scenario):
-    """The speeds that the answer uses, and the notices by their codes."""
-    current, notices = measured_scenario(scenario, target_of(scenario.target))
-    speeds = {name: getattr(current.serving, f"{name}_tokens_per_second") for name in SPEEDS}
-    return {name: round(speed, 2) for name, speed in speeds.items() if speed}, {each.code: each for each in notices}
+def follow(start, code):
+    return start.changed(notice(plan_serving(start), code).changes)
 
 
 @pytest.mark.parametrize(
-    ("log", "serving", "speeds"),
+    ("log", "serving", "expected"),
     [
-        (PAIR, {}, {"plain": 100, "speculative": 250, "prompt": 10240}),
-        (vllm_bench(4, drafts=True) + vllm_bench(10), {}, {"plain": 100, "speculative": 250, "prompt": 10240}),
-        (vllm_bench(20, users=8), {"users": 8}, {"plain": 50}),
-        (vllm_bench(10) + vllm_bench(11), {}, {"plain": 95.45, "prompt": 10240}),
+        (PAIR, {}, {"plain": 100, "speculative": 250}),
+        (vllm_bench(4, drafts=True) + vllm_bench(10), {}, {"plain": 100, "speculative": 250}),
         (
-            sglang_bench(20, users=8) + sglang_bench(8, users=8, drafts=True),
+            vllm_bench(20, users=8) + vllm_bench(8, users=8, drafts=True),
             {"users": 8},
             {"plain": 50, "speculative": 125},
         ),
-        (LLAMA_BENCH, {}, {"plain": 152.91, "prompt": 9019.5}),
-        (LLAMA_BENCH, {"prompt_tokens": 16_000}, {"plain": 99.33}),
-        (LLAMA_BATCHED_BENCH, {}, {"plain": 150, "wide": 120, "prompt": 8000}),
-        (LLAMA_BATCHED_BENCH, {"users": 8}, {"plain": 120, "prompt": 8000}),
-        (
-            LLAMA_START + llama_timing(1500) + LLAMA_START + llama_timing(600) + printed.LLAMA_RATE,
-            {},
-            {"plain": 100, "speculative": 250, "prompt": 2000},
-        ),
-        (
-            printed.MLX_VLM + printed.MLX_VLM.partition("Spec")[0].replace("61.250", "30.000"),
-            {},
-            {"plain": 30, "speculative": 61.25, "prompt": 812.5},
-        ),
+        (vllm_bench(10) + vllm_bench(11), {}, {"plain": 95.45}),
+        (sglang_bench(20) + sglang_bench(8, drafts=True), {}, {"plain": 50, "speculative": 125}),
+        (PAIR, {"plain_tokens_per_second": 90}, {"plain": 90, "speculative": 250}),
+        (PAIR, {"users": 64}, {}),
     ],
 )
-def test_a_benchmark_at_this_load_fills_in_the_speeds(log, serving, speeds):
-    assert taken(pasted(log, **serving))[0] == speeds
+def test_the_answer_repeats_the_speeds_of_a_benchmark_at_this_load(log, serving, expected):
+    assert speeds(scenario(log=log, **serving)) == pytest.approx(expected, rel=0.01)
 
 
-@pytest.mark.parametrize("bench", [vllm_bench, sglang_bench])
-@pytest.mark.parametrize("users", [1, 8])
-def test_the_answer_repeats_the_measured_tpots(bench, users):
-    plan = plan_serving(pasted(bench(20, users=users) + bench(8, users=users, drafts=True), users=users))
-    assert (plan.plain.tpot_seconds, plan.speculative.tpot_seconds) == pytest.approx((0.020, 0.008), rel=0.01)
-    assert plan.measurement is not None
+@pytest.mark.parametrize(
+    ("log", "serving", "plain", "speculative"),
+    [
+        (LLAMA_BENCH, {"prompt_tokens": 0, "answer_tokens": 128}, 152.91, None),
+        (LLAMA_BATCHED_BENCH, {}, 150, None),
+        (LLAMA_BATCHED_BENCH, {"users": 8}, 120, None),
+        (LLAMA_START + llama_timing(1500) + LLAMA_START + llama_timing(600) + printed.LLAMA_RATE, {}, 100, 250),
+        (printed.MLX_VLM + printed.MLX_VLM.partition("Spec")[0].replace("61.250", "30.000"), {}, 30, 61.25),
+    ],
+)
+def test_a_desktop_engine_s_speeds_count_at_a_nearby_load(log, serving, plain, speculative):
+    plan = plan_serving(scenario(log=log, **serving))
+    assert plan.plain.tokens_per_second_per_user == pytest.approx(plain, rel=0.03)
+    assert speculative is None or plan.tokens_per_second_per_user == pytest.approx(speculative, rel=0.06)
 
 
-def test_a_typed_speed_wins():
-    assert taken(pasted(PAIR, plain_tokens_per_second=90))[0]["plain"] == 90
+def test_a_benchmark_at_several_loads_shapes_the_whole_curve():
+    plan = plan_serving(scenario(log=LLAMA_BATCHED_BENCH, draft_tokens=7))
+    assert plan.service.plain_timing(8).tokens_per_second_per_user == pytest.approx(120, rel=0.03)
+    assert plan.wide_check is not None
 
 
-def test_another_load_is_one_click_away():
-    scenario = pasted(vllm_bench(20, users=8), prompt_tokens=8000)
-    speeds, notices = taken(scenario)
-    changes = notices["log_of_other_load"].changes
-    assert speeds == {}
-    assert changes == {"serving.users": 8, "serving.prompt_tokens": 512, "serving.answer_tokens": 512}
-    speeds, notices = taken(scenario.changed(changes))
-    assert (speeds, notices.keys()) == ({"plain": 50}, {"long_log"})
-
-
-def test_a_run_below_its_limit_is_at_the_load_that_it_reached():
-    idle = vllm_bench(20, users=8).replace("concurrency:             8 ", "concurrency:             64")
-    assert "64" in idle
-    assert taken(pasted(idle, users=8))[0] == {"plain": 50}
+def test_a_prefill_speed_sets_the_first_token():
+    assert plan_serving(scenario(log=PAIR)).plain.first_token_seconds == pytest.approx(512 / 10240)
 
 
 @pytest.mark.parametrize(
     "changes", [{"serving.device": "rtx_4090"}, {"serving.weight_format": "fp8"}, {"serving.engine": "sglang"}]
 )
-def test_speeds_do_not_outlive_their_setup_but_the_acceptance_does(changes):
-    scenario = pasted(PAIR).changed(changes)
-    speeds, notices = taken(scenario)
-    assert speeds == {}
-    assert plan_serving(scenario).acceptance.length == 3
-    assert taken(scenario.changed(notices["log_of_other_setup"].changes))[0]["speculative"] == 250
+def test_on_other_hardware_only_the_accepted_length_is_kept_and_it_says_so(changes):
+    moved = scenario(log=PAIR, engine="vllm").changed(changes)
+    plan = plan_serving(moved)
+    assert (speeds(moved), plan.acceptance.length, plan.basis) == ({}, 3, "calibrated")
+    assert "only their accepted lengths" in notice(plan, "measured_elsewhere").wording
 
 
 @pytest.mark.parametrize("changes", [{"serving.drafter": "ngram"}, {"serving.draft_tokens": 2}])
 def test_the_baseline_outlives_the_drafter(changes):
-    assert taken(pasted(PAIR).changed(changes))[0].keys() == {"plain", "prompt"}
-    assert taken(pasted(vllm_bench(10)).changed(changes))[1].keys() == {"long_log"}
+    assert speeds(scenario(log=PAIR).changed(changes)).keys() == {"plain"}
 
 
 def test_following_the_log_to_its_engine_keeps_its_speeds():
-    scenario = pasted(LLAMA_BENCH)
-    followed = scenario.changed(taken(scenario)[1]["log_of_other_engine"].changes)
+    followed = follow(scenario(log=LLAMA_BATCHED_BENCH), "log_of_other_engine")
     assert followed.serving.engine == "llama_cpp"
-    assert taken(followed)[0]["plain"] == 152.91
+    assert plan_serving(followed).plain.tokens_per_second_per_user == pytest.approx(150, rel=0.03)
 
 
 @pytest.mark.parametrize(
     ("log", "code", "after"),
     [
-        (vllm_bench(4) + printed.VLLM_LOG, "log_of_unknown_run", {"speculative": 250}),
         (vllm_bench(10) + vllm_bench(4), "log_of_unknown_run", {"plain": 100, "speculative": 250}),
-        (LLAMA_BENCH + LLAMA_BENCH.replace("152.91", "252.91"), "log_of_several_runs", {"plain": 252.91}),
+        (PAIR + SLOW_PAIR, "log_of_several_runs", {"plain": 100, "speculative": 80}),
     ],
 )
 def test_runs_that_cannot_be_told_apart_are_asked_about(log, code, after):
-    speeds, notices = taken(pasted(log))
-    assert not speeds.keys() & {"plain", "speculative"}
-    speeds, notices = taken(pasted(log).changed(notices[code].changes))
-    assert speeds.items() >= after.items()
-    assert code not in notices
+    assert "speculative" not in speeds(scenario(log=log))
+    assert speeds(follow(scenario(log=log), code)) == pytest.approx(after)
 
 
-def test_keeping_only_a_log_s_figures_keeps_the_answer():
-    scenario = pasted(PAIR)
-    short = scenario.changed(taken(scenario)[1]["long_log"].changes)
-    assert short.serving.log == ""
-    assert plan_serving(short).speedup == pytest.approx(plan_serving(scenario).speedup)
-    assert plan_serving(short).acceptance.length == 3
+def test_keeping_only_a_log_s_figures_keeps_the_answer_and_a_second_log_replaces_them():
+    short = follow(scenario(log=PAIR), "long_log")
+    assert (short.serving.log, plan_serving(short).speedup) == ("", pytest.approx(2.5))
+    assert plan_serving(short.changed({"serving.log": SLOW_PAIR})).speedup == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("typed", [{"draft_tokens": 7}, {"speculative_tokens_per_second": 150, "draft_tokens": 7}])
+def test_a_benchmark_counts_for_its_own_k_whatever_is_typed(typed):
+    start = scenario(**typed).changed({"serving.log": PAIR})
+    assert plan_serving(start.changed({"serving.draft_tokens": 4})).speedup == pytest.approx(2.5)
+    assert plan_serving(start).basis == ("measured" if len(typed) > 1 else "calibrated")
+
+
+def test_a_log_that_replaces_another_leaves_the_first_one_s_runs():
+    both = scenario(log=vllm_bench(10)).changed({"serving.log": vllm_bench(4, drafts=True)})
+    assert len(measurements_of(both)) == 2
+    assert measurements_of(scenario(log=PAIR).changed({"serving.log": ""})) == ()
 
 
 def test_an_impossible_speed_is_refused():
     with pytest.raises(InputError, match="cannot be right"):
-        taken(pasted(LLAMA_BENCH.replace("152.91", "9999999.0")))
+        plan_serving(scenario(log=LLAMA_BENCH.replace("152.91", "9999999.0")))

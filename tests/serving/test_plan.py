@@ -99,14 +99,14 @@ def test_nemotron_is_offered_its_published_drafter_and_compared_with_its_mtp():
     assert notice(plan(NEMOTRON), "published_drafter_exists").changes["serving.drafter"].endswith("DSpark")
     assert found.baseline.kind == "mtp"
     assert found.baseline.drafter_over_baseline.middle == pytest.approx(found.speedup / found.baseline.speedup)
-    best = quick_plan(start, best_k=True)
-    assert best.acceptance.draft_tokens < 7
-    assert plan_serving(start.changed(best.changes)).speedup == pytest.approx(best.speedup)
+    assert found.baseline.speedup == quick_plan(start.changed({"serving.drafter": "mtp"})).speedup
+    at_each_k = [quick_plan(start.changed({"serving.draft_tokens": drafted})).speedup for drafted in range(1, 8)]
+    assert found.speedup == pytest.approx(max(at_each_k))
 
 
 def test_typing_the_estimates_own_length_changes_only_the_range():
-    estimated = plan(NEMOTRON)
-    typed = plan(NEMOTRON, accepted_length=estimated.acceptance.length)
+    estimated = plan(NEMOTRON, draft_tokens=7)
+    typed = plan(NEMOTRON, draft_tokens=7, accepted_length=estimated.acceptance.length)
     assert (typed.speedup, typed.baseline.speedup) == pytest.approx((estimated.speedup, estimated.baseline.speedup))
     assert estimated.speedup_low < typed.speedup_low
 
@@ -186,7 +186,7 @@ def test_the_measured_three_boxes_cost_3_6_steps_and_break_even_at_86_percent():
     assert found.break_even_length == pytest.approx(3.59, abs=0.005)
     assert found.break_even_kept_share == pytest.approx(0.86, abs=0.005)
     assert found.measurement.unexplained_seconds == pytest.approx(0.2498 - found.round.total, abs=1e-4)
-    assert notice(found, "slow_link") is None
+    assert notice(found, "slow_link")
 
 
 def test_the_check_that_needs_no_drafter():
@@ -198,8 +198,11 @@ def test_the_check_that_needs_no_drafter():
     ("serving", "code"),
     [
         ({"speculative_tokens_per_second": 300}, "needs_plain_speed"),
-        ({"plain_tokens_per_second": 100, "speculative_tokens_per_second": 200}, "needs_acceptance"),
-        ({"plain_tokens_per_second": 100, "speculative_tokens_per_second": 900}, "round_below_step"),
+        ({"plain_tokens_per_second": 100, "speculative_tokens_per_second": 200}, "needs_draft_tokens"),
+        (
+            {"plain_tokens_per_second": 100, "speculative_tokens_per_second": 900, "accepted_length": 3},
+            "round_below_step",
+        ),
         ({"plain_tokens_per_second": 6000, "users": 64}, "plain_too_fast"),
         ({"accepted_length": 3, "kept_share": 0.5}, "two_acceptances"),
         ({"users": 420}, "beyond_default_memory"),
@@ -215,16 +218,16 @@ def test_doubtful_inputs_are_pointed_out(serving, code):
 
 
 def test_load_turns_the_gain_into_a_loss_and_shortens_the_best_draft():
-    serving = {"prompt_tokens": 64, "answer_tokens": 128}
+    serving = {"prompt_tokens": 64, "answer_tokens": 128, "draft_tokens": 7}
     found = plan("Qwen3-8B", **serving)
-    loss = first_loss(found, found.speculation)
+    loss = first_loss(found)
     before, after = (plan("Qwen3-8B", **serving, users=users).answer_speedup for users in (loss - 1, loss))
     assert after < 1 <= before
     assert found.speculation.best_draft_tokens(loss, 7) < found.speculation.best_draft_tokens(1, 7)
 
 
 def test_the_offered_shorter_draft_is_the_best_and_gives_what_it_promises():
-    start = scenario(users=200)
+    start = scenario(users=200, draft_tokens=7)
     offer = notice(plan_serving(start), "shorter_draft_is_better")
     best = max(plan(users=200, draft_tokens=drafted).answer_speedup for drafted in range(1, 8))
     assert plan_serving(start.changed(offer.changes)).answer_speedup == pytest.approx(best)

@@ -157,3 +157,41 @@ def test_any_allowed_inputs_give_finite_words_and_working_buttons_or_a_refusal(t
         assert not re.search(r"\b(nan|inf)\b", text + report.sentence)
         for notice in report.notices:
             assert not notice.changes or scenario.changed(notice.changes) != scenario
+
+
+def words_of(report):
+    return " ".join([report.sentence, *map(repr, blocks_of([*report.figures, *report.sections]))])
+
+
+def test_at_a_desk_it_leads_with_tokens_a_second_and_the_command_and_names_no_price():
+    report = serve.report(example(serve, "small draft model"))
+    assert re.search(r"about \d+ tokens/s with the drafter and \d+ without", report.sentence)
+    assert (report.figures[0].key, report.sections[0].id) == ("tokens_per_second_per_user", "launch")
+    assert not re.search(r"\$\d", words_of(report))
+
+
+def test_a_model_too_large_for_one_card_goes_to_host_memory_and_says_how_much_it_needs():
+    start = Scenario().changed({**preset_changes("gpt-oss-120b"), "serving.device": "rtx_4090"})
+    offloaded = start.changed({**plan_serving(start).refusal.changes, "serving.drafter": "none"})
+    assert "host_layers" in [figure.key for figure in serve.report(offloaded).figures]
+    small = plan_serving(offloaded.changed({"serving.host_memory_gb": 16}))
+    assert re.match(r"This needs 4\d(\.\d)? GB of host memory, which has 16 GB", notice_text(small.refusal))
+
+
+def test_the_same_replicas_with_and_without_are_no_saving():
+    floor = {"serving.count": 2, "serving.min_tokens_per_second": 30, "serving.requests_per_day": 5000}
+    report = serve.report(Scenario().changed({**preset_changes("Qwen3-32B"), **floor}))
+    assert report.sentence.endswith("Your traffic needs 1 replica either way, so nothing is saved.")
+    assert re.fullmatch(r"\$[\d.]+ to \$[\d.]+; \$[\d.]+ without; at \$4.41 a GPU hour", report.figures[1].detail)
+
+
+def test_capacity_keeps_to_the_engine_s_limit_on_users():
+    floor = {"serving.engine": "llama_cpp", "serving.min_tokens_per_second": 5}
+    fleet = plan_serving(Scenario().changed({**preset_changes("Qwen3-8B"), **floor})).capacity.plain
+    assert (fleet.users, fleet.limit) == (256, "engine")
+
+
+def test_a_click_on_the_capacity_curve_changes_only_the_users():
+    measured = Scenario().changed({"serving.plain_tokens_per_second": 99, "serving.speculative_tokens_per_second": 150})
+    chart = next(block for block in blocks_of(serve.report(measured).sections) if "Throughput" in repr(block)[:30])
+    assert {path for series in chart.series for point in series.points for path in point.changes} == {"serving.users"}

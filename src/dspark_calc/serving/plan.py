@@ -159,10 +159,12 @@ def _plan(service: Service, *, explained: bool = False) -> ServingPlan:
 
 
 def _with_fleet(plan: ServingPlan) -> ServingPlan:
-    fleet = plan.fleet
+    fleet, has_floor = plan.fleet, plan.service.inputs.min_tokens_per_second is not None
     return replace(
         plan,
-        meets_floor=fleet is not None or plan.service.inputs.min_tokens_per_second is None,
+        meets_floor=fleet is not None or not has_floor,
+        users_at_floor=fleet.users if fleet and has_floor else None,
+        usd_per_million_tokens_at_floor=fleet and fleet.usd_per_million_tokens,
         replicas=fleet and fleet.replicas,
         usd_per_month=fleet and fleet.usd_per_month,
     )

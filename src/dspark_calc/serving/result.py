@@ -56,6 +56,9 @@ class ServingPlan:
     """measured at this k and load, calibrated by other measurements, or estimated."""
     meets_floor: bool = True
     """Some load gets the lowest speed per user. True without one."""
+    users_at_floor: int | None = None
+    """On a replica that is filled up to the lowest speed, as is the next."""
+    usd_per_million_tokens_at_floor: float | None = None
     replicas: int | None = None
     """For the day's requests, as is the next."""
     usd_per_month: float | None = None

@@ -187,9 +187,9 @@ class Service:
         return Outcome(round, timing, speedup, answer, "measured" if own else "calibrated")
 
     def fills_to_floor(self, draft_tokens: int) -> bool:
-        """The operating point is the user's load, unless the goal is cost or that load misses the speed floor."""
+        """Whether the operating point is a replica filled up to the speed floor, and not the user's load."""
         floor = self.inputs.min_tokens_per_second
-        if not floor or self.scenario.decide.goal == "cost":
+        if not floor or self.scenario.decide.goal == "cost" or self.inputs.requests_per_day:
             return bool(floor)
         return self.timing(self.inputs.users, draft_tokens).tpot_seconds * floor > 1
 

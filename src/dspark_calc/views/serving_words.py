@@ -26,7 +26,8 @@ def times(speedup: float, decimals: int = 1) -> str:
 
 
 def times_range(low: float, high: float) -> str:
-    return f"{times(low).removesuffix('×')} to {times(high)}"
+    decimals = 2 if high < 1.3 * low else 1
+    return f"{times(low, decimals).removesuffix('×')} to {times(high, decimals)}"
 
 
 def speedup_cell(speedup: float) -> Cell:

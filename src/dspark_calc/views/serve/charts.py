@@ -38,8 +38,8 @@ _ACCEPTANCE_STEPS = 10
 Drawing = Callable[[ServingPlan], Pieces[Sequence[Block]]]
 
 
-def users(plan: ServingPlan) -> Section | None:
-    return _section(plan, "users", "With more or fewer users", _users, folded=False)
+def users(plan: ServingPlan, *, folded: bool) -> Section | None:
+    return _section(plan, "users", "With more or fewer users", _users, folded=folded)
 
 
 def draft_length(plan: ServingPlan) -> Section | None:

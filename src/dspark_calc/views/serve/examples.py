@@ -22,7 +22,21 @@ NEMOTRON_ON_A_SPARK: Changes = {
     "serving.prompt_tokens": 8000,
     "serving.answer_tokens": 8000,
 }
+_AT_A_DESK: Changes = {"serving.device": "rtx_4090", "serving.engine": "llama_cpp", "serving.workload": "code"}
 EXAMPLES: dict[str, Changes] = {
+    "Qwen3-32B with a small draft model, on an RTX 4090": {
+        **preset_changes("Qwen/Qwen3-32B"),
+        **_AT_A_DESK,
+        "serving.weight_format": "gguf",
+        "serving.drafter": "Qwen/Qwen3-0.6B",
+    },
+    "gpt-oss-120b with its experts in host memory, on an RTX 4090": {
+        **preset_changes("openai/gpt-oss-120b"),
+        **_AT_A_DESK,
+        "serving.host_memory_gb": 64,
+        "serving.host_bandwidth_gb_s": 96,
+        "serving.drafter": "ngram",
+    },
     "Nemotron's drafter on a DGX Spark": NEMOTRON_ON_A_SPARK,
     "DeepSeek-V4-Flash on three boxes, predicted": _from_run("hive-3box", measured=False),
     "DeepSeek-V4-Flash on three boxes, measured": _from_run("hive-3box", measured=True),

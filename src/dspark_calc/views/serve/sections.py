@@ -9,10 +9,15 @@ from dspark_calc.render import formats
 from dspark_calc.render.blocks import Bar, Block, Cell, Paragraph, Row, Section, Table, Terms
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.deployment import UNEXPLAINED_STEP, Timing
+from dspark_calc.serving.result import MeasuredRound
 from dspark_calc.serving.rounds import DRAFTER_PASS, MARKOV_STEPS, OVERHEAD, ROLLBACK, TRIMMING
 from dspark_calc.views import serving_words as words
 
 _COLUMNS = ["Decoding", "Whole answer", "Decode tokens/s", "TPOT", "TTFT", "Tokens/s in all"]
+_INVITATION = (
+    "Enter the baseline speed, the speed with the drafter and the acceptance of that run. You get the round's real "
+    "cost, the part that the model cannot explain, and the acceptance that would break even."
+)
 _DRAWN_AS = {
     **dict.fromkeys((LAUNCHES.id, SAMPLING.id, UNEXPLAINED_STEP.id), "Rest of the target's pass"),
     **dict.fromkeys((DRAFTER_PASS.id, MARKOV_STEPS.id), "Drafting"),
@@ -29,8 +34,7 @@ def speed(plan: ServingPlan) -> Section | None:
         rows.append(_timing_row(words.baseline_label(plan), plan.baseline.timing, plain))
     terms = [Terms("Whole answer, without a drafter", plain.answer)]
     if plan.speculation and (speculative := plan.speculative):
-        name = f"With the drafter, k = {plan.acceptance.draft_tokens}"
-        rows.append(_timing_row(name, speculative, plain, measured=plan.measurement is not None))
+        rows.append(_timing_row(words.drafter_label(plan), speculative, plain, measured=plan.measurement is not None))
         terms.append(Terms("Whole answer, with the drafter", speculative.answer))
     terms.append(Terms("TTFT", (plan.speculative or plain).first_token))
     caption = f"A prompt of {inputs.prompt_tokens:,} tokens and an answer of {inputs.answer_tokens:,}"
@@ -57,26 +61,31 @@ def _speed_notes(plan: ServingPlan) -> Iterator[str]:
     yield "No drafter speeds up prefill. TPOT includes other users' prefill, and TTFT is often off by half."
     if plan.baseline and plan.baseline.kind == "mtp":
         yield "This target has an MTP layer, a drafter that costs nothing to turn on, so that is your real baseline."
+    if (pushed := plan.host_layers - plan.service.deployment.host_layers) > 0:
+        yield f"The drafter's memory pushes {formats.plural(pushed, 'more layer')} to the host, and that is counted."
     if not plan.service.baselines:
         yield "Enter your baseline speed to anchor these."
 
 
 def round_time(plan: ServingPlan) -> Section | None:
-    if not (plan.round and plan.step and plan.break_even_length):
+    plain, timing = plan.plain, plan.speculative
+    if not (plan.round and plan.step and plan.break_even_length and plain and timing):
         return None
     drafted, verified, step = plan.acceptance.draft_tokens, plan.verified_tokens or 1, plan.step
-    seconds, accepted = plan.break_even_length * step.total, plan.acceptance.length_at(verified)
+    accepted = plan.acceptance.length_at(verified)
+    seconds, step_seconds = accepted / timing.tokens_per_second_per_user, 1 / plain.tokens_per_second_per_user
     text = (
         f"A round drafts {formats.plural(drafted, 'token')} and verifies {'them' if verified == drafted else verified} "
         f"in one pass of the target. It takes {formats.duration(seconds)} and yields {accepted:.2f} tokens, with the "
-        f"bonus token. It breaks even at {formats.tokens(plan.break_even_length)}, its cost in decode steps."
+        f"bonus token. Plain decoding needs {formats.duration(accepted * step_seconds)} for as many. It breaks even at "
+        f"a length of {formats.tokens(plan.break_even_length)}, its cost in decode steps."
     )
     length = given("L", accepted, "accepted length, bonus token included")
-    plain_step = given("T", step.total, "a decode step, s")
+    plain_step = given("T", step_seconds, "a decode step, s")
     whole_round = given("R", seconds, "a round, as you measured it, s" if plan.measurement else "a round, s")
     blocks: list[Block] = [
         Paragraph(text),
-        Bar("One round", _drawn(plan.round, seconds), accepted * step.total, "break-even"),
+        Bar("One round", _drawn(plan.round, seconds)),
         Terms("Speedup", Breakdown("ratio", {"Speedup": length * plain_step / whole_round}), note=_range_note(plan)),
         Terms("A round, by the model", plan.round),
         Terms("A decode step", step),
@@ -97,8 +106,56 @@ def _drawn(modelled: Breakdown, seconds: float) -> Breakdown:
 def _range_note(plan: ServingPlan) -> str:
     if plan.measurement:
         return "The range is the spread that one study saw between repeats of a run."
+    if plan.service.timed:
+        return "Your measured speeds have moved the round's cost, and narrowed the range."
     doubt = "" if plan.acceptance.is_measured else " The doubt about the estimated length widens it."
     return f"Given the accepted length, the range held about four in five published runs (see Accuracy).{doubt}"
+
+
+def measured_round(plan: ServingPlan) -> Section | None:
+    if not (plan.fits and plan.speculation):
+        return None
+    is_known = plan.measurement is not None and plan.acceptance.is_measured
+    blocks = _round_cost(plan, plan.measurement) if plan.measurement and is_known else [Paragraph(_INVITATION)]
+    folded = not is_known and plan.wide_check is None
+    return Section("measured", "What a round really costs", [*blocks, *_wide_check(plan)], folded=folded)
+
+
+def _round_cost(plan: ServingPlan, measured: MeasuredRound) -> list[Block]:
+    steps, share = plan.break_even_length or 1, plan.break_even_kept_share or 0
+    parts = {
+        "Measured round": measured.round_seconds,
+        "By the model": measured.modelled_round_seconds,
+        "Unexplained": measured.unexplained_seconds,
+    }
+    rows = [
+        Row([name, formats.duration(seconds, 3), f"{steps * seconds / measured.round_seconds:z.2f}".replace("-", "−")])
+        for name, seconds in parts.items()
+    ]
+    needed = f"It breaks even at an acceptance rate of {formats.percent(share)}"
+    text = (
+        f"A round really costs {formats.significant(steps, 2)} decode steps. "
+        f"{'No acceptance would break even' if share > 1 else needed}; yours is "
+        f"{formats.percent(plan.acceptance.kept_share)}. The model alone expects "
+        f"{words.times(measured.modelled_speedup, 2)}."
+    )
+    return [Paragraph(text), Table("", ["", "Time", "In decode steps"], rows)]
+
+
+def _wide_check(plan: ServingPlan) -> list[Block]:
+    users = plan.service.inputs.users
+    text = (
+        f"A check that needs no drafter: measure the baseline speed per user with {formats.plural(users, 'user')} and "
+        f"with {users * (plan.acceptance.draft_tokens + 1):,}, since checking a draft is about as much work as serving "
+        "that many."
+    )
+    if plan.wide_check is None:
+        return [Paragraph(f"{text} Enter both under “I measured it”.")]
+    note = "Within 8% (median) on 15 published cases, which were chosen after the fact and held no slowdown."
+    return [
+        Paragraph(f"{text} Your two speeds give about {words.times(plan.wide_check.total)}."),
+        Terms("Speedup by the check", plan.wide_check, note=note),
+    ]
 
 
 def memory(plan: ServingPlan) -> Section:
@@ -121,4 +178,7 @@ def memory(plan: ServingPlan) -> Section:
             "Memory", plan.memory.used, note="Every user is counted at the end of an answer, and shares no KV cache."
         ),
     ]
+    if plan.host_layers:
+        on_host = Breakdown("memory_bytes", {"Weights and cache on the host": plan.memory.host_bytes})
+        blocks.insert(1, Bar("Host memory", on_host, plan.memory.host_capacity_bytes, "RAM"))
     return Section("memory", "Memory", blocks, folded=plan.fits)
