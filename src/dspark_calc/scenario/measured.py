@@ -14,8 +14,8 @@ from pydantic import Field, field_validator
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario import measurements as listed
-from dspark_calc.scenario.fields import Section, typed_text
-from dspark_calc.scenario.measurements import DRAFT_TOKENS, DRAFTER, ENGINE, LOG, RUNS, Measurement, paths
+from dspark_calc.scenario.fields import Section, text, typed_text
+from dspark_calc.scenario.measurements import ACTION, DRAFT_TOKENS, DRAFTER, ENGINE, LOG, RUNS, Measurement, paths
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
@@ -33,6 +33,11 @@ class MeasuredInputs(Section):
     )
     runs: tuple[Measurement, ...] | None = Field(
         default=None, description="Serving measurements beside those in the measured inputs. See serving.md."
+    )
+    action: str = text(
+        "",
+        "Action on a measurement",
+        "remove:ID, edit:ID or keep_figures, as the list's buttons give it. It acts once, and is never saved.",
     )
 
     @field_validator("runs", mode="before")
@@ -110,12 +115,15 @@ _DESCRIBING = {DRAFT_TOKENS: "", ENGINE: "", DRAFTER: listed.BASELINE}
 
 def after_changes(before: Scenario, after: Scenario, entered: Collection[str]) -> Scenario:
     """Leave each measured input with the setup that it had, unless it was among the inputs just `entered`."""
+    if ACTION in entered and (action := after.measured.action):
+        cleared = after.model_copy(update={"measured": _section(after.measured.setups, after.measured.runs)})
+        return listed.acted_on(after_changes(before, cleared, {*entered} - {ACTION}), action)
     if SETUPS in entered:
         return _recorded(after, after.measured.setups or {}, after.measured.runs)
     held = [path for path in MEASUREMENTS if before.value(path) not in (None, "")]
     if not held and not (before.measured.runs and ENGINE in entered):
         return after
-    moved = {path: text for path, text in _moved(before, after).items() if _DESCRIBING.get(path) != text}
+    moved = {path: then for path, then in _moved(before, after).items() if _DESCRIBING.get(path) != then}
     setups = {path: moved | _record(before, path) for path in held}
     drifted = _recorded(after, setups, None)
     left = [path for path in held if _is_left_behind(before, drifted, path, entered, moved)]
@@ -141,12 +149,12 @@ def keeping_setups(scenario: Scenario, changes: Changes) -> Changes:
 
 def changed_since(scenario: Scenario, path: str) -> dict[str, str]:
     """The inputs that bear on this measured input and are no longer as they were, with their values then."""
-    then = {name: text for name, text in _record(scenario, path).items() if name in MEASUREMENTS[path].setup}
+    then = {name: typed for name, typed in _record(scenario, path).items() if name in MEASUREMENTS[path].setup}
     if not then or not path.startswith("serving."):
         return then
     # Editing a drafter that is not the one being served changes nothing.
     idle = {*listed.RECIPE, *listed.CHECKPOINT} - {*listed.OF_DRAFTER.get(scenario.serving.drafter, ())}
-    return {name: text for name, text in then.items() if name not in idle}
+    return {name: typed for name, typed in then.items() if name not in idle}
 
 
 def is_current(scenario: Scenario, path: str) -> bool:
@@ -224,9 +232,9 @@ def _recorded(scenario: Scenario, setups: Setups, runs: tuple[Measurement, ...] 
     """With a record of how these setups differ from the scenario."""
     differences = {
         path: {
-            name: text
-            for name, text in setups[path].items()
-            if name in _RECORDED[path] and text != typed_text(scenario.value(name))
+            name: typed
+            for name, typed in setups[path].items()
+            if name in _RECORDED[path] and typed != typed_text(scenario.value(name))
         }
         for path in MEASUREMENTS
         if path in setups and scenario.value(path) not in (None, "")

@@ -25,7 +25,7 @@ from dspark_calc.scenario.serving import MAX_DRAFT_TOKENS, MAX_TOKENS, MAX_USERS
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
 
-RUNS = "measured.runs"
+RUNS, ACTION = "measured.runs", "measured.action"
 MAX_MEASUREMENTS = 200
 BASELINE = "none"
 
@@ -58,7 +58,6 @@ _OF_A_SPEED = ("is_tpot", "speedup", "first_token_seconds", "failure")
 _SAME_SPEED, _SAME_LENGTH = 1.2, 1.08
 """Runs of one log whose figures lie within these factors are repeats."""
 
-_Speed = Annotated[float, Field(ge=0.001, le=1e7)]
 _Ratio = Annotated[float, Field(ge=0.001, le=1000)]
 _Text = Annotated[str, Field(max_length=2000)]
 
@@ -81,13 +80,13 @@ class Measurement(BaseModel):
     """Every other input that bears on it and is not blank, as typed."""
     source: Literal["typed", "log", "trial"]
 
-    tokens_per_second_per_user: _Speed | None = None
+    tokens_per_second_per_user: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
     is_tpot: bool = False
     """That speed includes the pauses for other users' prefill."""
     speedup: tuple[_Ratio, _Ratio, _Ratio] | None = None
     """Of the whole answer, against a baseline on the same prompts: low, middle and high."""
     first_token_seconds: Annotated[float, Field(gt=0, le=1e6)] | None = None
-    prompt_tokens_per_second: _Speed | None = None
+    prompt_tokens_per_second: Annotated[float, Field(ge=0.001, le=1e7)] | None = None
     accepted_length: Annotated[float, Field(ge=1, le=MAX_DRAFT_TOKENS + 1)] | None = None
     kept_share: Annotated[float, Field(ge=0, le=1)] | None = None
     drafted_per_step: Annotated[float, Field(ge=0, le=MAX_DRAFT_TOKENS)] | None = None
@@ -113,7 +112,11 @@ class Measurement(BaseModel):
     def key(self) -> tuple[object, ...]:
         """Entries that agree in this are one measurement."""
         load = self.users, self.prompt_tokens, self.answer_tokens
-        return self.model, self.drafter, self.draft_tokens, load, frozenset(self.setup.items())
+        return self.model, self.drafter, self.draft_tokens, load, tuple(sorted(self.setup.items()))
+
+    @property
+    def id(self) -> str:
+        return digest(repr(self.key))
 
     @property
     def has_speed(self) -> bool:
@@ -128,6 +131,15 @@ class Measurement(BaseModel):
         """What puts its drafter, k, load and setup back."""
         load = dict(zip(LOAD, (self.users, 1, self.prompt_tokens, self.answer_tokens), strict=True))
         return self.inputs(_setup_paths(self.drafter)) | load | {DRAFTER: self.drafter, DRAFT_TOKENS: self.draft_tokens}
+
+    @property
+    def entries(self) -> dict[str, object]:
+        """Its results, as the flat inputs take them."""
+        speed = self.tokens_per_second_per_user
+        of_baseline = {PLAIN: speed, PREFILL: self.prompt_tokens_per_second}
+        of_drafter = {SPECULATIVE: speed, LENGTH: self.accepted_length, RATE: self.kept_share}
+        results = of_baseline if self.drafter == BASELINE else of_drafter
+        return {path: value for path, value in results.items() if value is not None}
 
     def inputs(self, names: Iterable[str]) -> dict[str, object]:
         """Only a digest is kept of a checkpoint, so that cannot be put back."""
@@ -161,7 +173,7 @@ def with_measurement(
         failure=failure[:2000],
         source=source,
     )
-    return scenario.changed(replacing(scenario, new, [new]))
+    return scenario.changed(_replacing(scenario, new, [new]))
 
 
 def without_speeds(scenario: Scenario) -> Scenario:
@@ -173,18 +185,30 @@ def without_speeds(scenario: Scenario) -> Scenario:
     return scenario.changed(dict.fromkeys(ENTRIES) | {RUNS: lengths})
 
 
-def replacing(scenario: Scenario, old: Measurement, new: Sequence[Measurement] = ()) -> Changes:
+def acted_on(scenario: Scenario, action: str) -> Scenario:
+    """What a button in the list does. It names a measurement by its id, so that it need not carry the whole list."""
+    verb, _, id = action.partition(":")
+    if verb == "keep_figures":
+        return scenario.changed({LOG: "", RUNS: merged([*filed(scenario, [LOG]), *logged(scenario).doubtful])})
+    measurement = next((each for each in measurements_of(scenario) if each.id == id), None)
+    if measurement is None or verb not in ("remove", "edit"):
+        raise InputError(f"{quoted(action)} names no measurement. Enter remove:ID, edit:ID or keep_figures.", ACTION)
+    if verb == "remove":
+        return scenario.changed(_replacing(scenario, measurement))
+    held = [path for path in ENTRIES if entered(scenario, path) and not (path == LOG and logged(scenario).doubt)]
+    # A trial's stays listed too, for it holds more than the fields do.
+    kept = [each for each in filed(scenario, held) if each.id != id or each.source == "trial"]
+    setup = measurement.changes | {"serving.speeds_include_prefill": measurement.is_tpot}
+    if measurement.drafter == BASELINE:
+        del setup[DRAFTER], setup[DRAFT_TOKENS]
+    return scenario.changed(dict.fromkeys(held) | {RUNS: kept}).changed(setup).changed(measurement.entries)
+
+
+def _replacing(scenario: Scenario, old: Measurement, new: Sequence[Measurement] = ()) -> Changes:
     """The changes that take one measurement out, wherever it stands, and leave all the others."""
     holders = [path for path in ENTRIES if any(each.key == old.key for each in entered(scenario, path))]
     kept = [each for each in filed(scenario, holders) if each.key != old.key]
-    return dict.fromkeys(holders) | {RUNS: merged([*kept, *new]) or None}
-
-
-def entering(scenario: Scenario, measurement: Measurement) -> dict[str, object]:
-    """The changes that free the flat inputs for one measurement. A trial's stays listed, for it holds more."""
-    held = [path for path in ENTRIES if entered(scenario, path)]
-    kept = [each for each in filed(scenario, held) if each.key != measurement.key or each.source == "trial"]
-    return dict.fromkeys(held) | {RUNS: tuple(kept) or None, "serving.speeds_include_prefill": measurement.is_tpot}
+    return dict.fromkeys(holders) | {RUNS: merged([*kept, *new])}
 
 
 def filed(scenario: Scenario, entries: Collection[str]) -> tuple[Measurement, ...]:

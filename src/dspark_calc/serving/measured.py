@@ -9,7 +9,7 @@ from dspark_calc.engines import ENGINES
 from dspark_calc.engines.logs import read_runs
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario import measurements as listed
-from dspark_calc.scenario.measurements import BASELINE, LOG, RUNS, Measurement
+from dspark_calc.scenario.measurements import ACTION, BASELINE, LOG, Measurement
 from dspark_calc.serving.calibration import SAME_LOAD
 from dspark_calc.serving.evidence import Evidence, Taken, evidence_of
 from dspark_calc.serving.result import ServingPlan
@@ -26,11 +26,10 @@ def measured_drafters(scenario: Scenario) -> dict[str, Changes]:
     found: dict[str, Changes] = {}
     for id, taken in option_ids(evidence_of(scenario)):
         if id not in ("plain", "train"):
-            own = (*listed.OF_DRAFTER.get(taken.measurement.drafter, ()), *listed.DRAFTING)
-            if taken.service.drafter.kind == "bundled":
-                own = listed.DRAFTING
-            found[id] = taken.measurement.inputs(own) | {listed.DRAFTER: taken.measurement.drafter}
-            found[id] = {**found[id], listed.DRAFT_TOKENS: None}
+            measurement = taken.measurement
+            recipe = () if id == "bundled" else listed.OF_DRAFTER.get(measurement.drafter, ())
+            chosen = {listed.DRAFTER: measurement.drafter, listed.DRAFT_TOKENS: None}
+            found[id] = measurement.inputs((*recipe, *listed.DRAFTING)) | chosen
     return found
 
 
@@ -75,7 +74,7 @@ def failures(service: Service, evidence: Evidence) -> Iterator[Notice]:
     for measurement, then in own:
         is_ruled_out = then.draft_tokens <= service.draft_tokens and measurement.users <= service.inputs.users
         if measurement.failure and (is_ruled_out or not ran):
-            removal = listed.replacing(service.scenario, measurement)
+            removal = {ACTION: f"remove:{measurement.id}"}
             wording, facts = "It failed when you ran it: {reason}", {"reason": measurement.failure}
             yield Notice("failed_run", "problem", wording, facts, "Forget that run", removal)
             return
@@ -140,7 +139,7 @@ def entry_notices(plan: ServingPlan) -> Iterator[Notice]:
 
 def _log_notices(service: Service) -> Iterator[Notice]:
     scenario, runs, log = service.scenario, read_runs(service.scenario.serving.log), listed.logged(service.scenario)
-    figures_only = {LOG: "", RUNS: listed.merged([*listed.filed(scenario, [LOG]), *log.doubtful]) or None}
+    figures_only = {ACTION: "keep_figures"}
     if runs[-1].engine != service.engine.id:
         logged = ENGINES[runs[-1].engine]
         wording, facts = "This output is {logged}'s, and the plan is for {planned}.", {"logged": logged.name}

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.core.results import Changes
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     Action,
@@ -22,10 +21,10 @@ from dspark_calc.render.blocks import (
     Table,
     Tone,
 )
-from dspark_calc.scenario import Scenario, as_edit
+from dspark_calc.scenario import Scenario
 from dspark_calc.scenario import measurements as listed
 from dspark_calc.scenario.measured import MEASUREMENTS, changed_since, parts_changed
-from dspark_calc.scenario.measurements import BASELINE, Measurement
+from dspark_calc.scenario.measurements import ACTION, BASELINE, Measurement
 from dspark_calc.serving.evidence import Taken, evidence_of
 from dspark_calc.serving.measured import Standing, measured_drafters, option_ids, standings
 from dspark_calc.serving.plan import service_of
@@ -83,9 +82,11 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
             Cell(result, detail="; ".join([*more, _SOURCES[measurement.source]]), tone=_tone(measurement)),
             counts or _STANDINGS[standing],
         ]
-        remove = Action("Remove", listed.replacing(scenario, measurement))
-        edit = _edit(scenario, measurement) if taken and not measurement.failure else None
-        yield Row(cells, edit, second_action=remove) if edit else Row(cells, remove)
+        remove = Action("Remove", {ACTION: f"remove:{measurement.id}"})
+        if taken and (focus := next(iter(measurement.entries), "")):
+            yield Row(cells, Action("Edit", {ACTION: f"edit:{measurement.id}"}, "serve", focus), second_action=remove)
+        else:
+            yield Row(cells, remove)
 
 
 def _name(id: str) -> str:
@@ -118,30 +119,6 @@ def _results(measurement: Measurement) -> list[str]:
         prefill and f"prefill {formats.significant(prefill)} tokens/s",
     ]
     return [text for text in found if isinstance(text, str) and text] or ["Nothing usable"]
-
-
-def _edit(scenario: Scenario, measurement: Measurement) -> Action | None:
-    """Puts Serve on its setup, and its figures into the fields."""
-    is_baseline = measurement.drafter == BASELINE
-    speed = listed.PLAIN if is_baseline else listed.SPECULATIVE
-    setup: Changes = measurement.changes
-    figures: dict[str, object] = {speed: measurement.tokens_per_second_per_user}
-    if is_baseline:
-        setup = {path: value for path, value in setup.items() if path not in (listed.DRAFTER, listed.DRAFT_TOKENS)}
-        figures[listed.PREFILL] = measurement.prompt_tokens_per_second
-    else:
-        figures |= {listed.LENGTH: measurement.accepted_length, listed.RATE: measurement.kept_share}
-    figures = {path: value for path, value in figures.items() if value is not None}
-    try:
-        changes = listed.entering(scenario, measurement) | as_edit(scenario, _read(scenario, setup)) | figures
-    except InputError:
-        return None
-    return Action("Edit", changes, view="serve", focus=next(iter(figures), speed))
-
-
-def _read(scenario: Scenario, changes: Changes) -> Changes:
-    after = scenario.changed(changes)
-    return {path: after.value(path) for path in changes}
 
 
 def _training_rows(scenario: Scenario) -> Iterator[Row]:
