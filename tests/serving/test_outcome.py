@@ -78,7 +78,7 @@ def test_a_blank_k_is_the_best_at_the_operating_point(seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_a_measurement_is_never_lost_or_ignored(seed):
     """Whatever the user does next, each run gives its own speed on its own setup, until they remove it."""
-    rng, now, speeds = random.Random(seed), scenario("Qwen3-8B", engine="vllm", draft_tokens=3), {}
+    rng, now, speeds = random.Random(seed), scenario("Qwen3-8B", engine="vllm", drafter="planned", draft_tokens=3), {}
     choices = {"drafter": DRAFTERS, "draft_tokens": [2, 3, 5], "users": [1, 4, 16], "device": ["h100_sxm", "b200"]}
     for _ in range(14):
         setup = {f"serving.{name}": getattr(now.serving, name) for name in choices}

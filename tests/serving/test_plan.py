@@ -80,7 +80,7 @@ def test_drafting_past_the_planned_block_warns_and_offers_that_block():
 def test_a_bundled_drafter_is_used_and_leaves_no_mtp_layer():
     found = plan(V4, device="h200", count=2)
     assert (found.drafter.kind, found.drafter.params) == ("bundled", 19_845_850_983)
-    assert (found.acceptance.draft_tokens, found.baseline) == (5, None)
+    assert (found.drafter.block_size, found.baseline) == (5, None)
 
 
 @pytest.mark.parametrize("target", ["Qwen3-4B", "Qwen3-30B-A3B", NEMOTRON])

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Literal
 
 from dspark_calc.scenario.serving import MAX_USERS
 from dspark_calc.serving.memory import Memory
@@ -71,7 +71,3 @@ def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) 
         replicas=replicas,
         usd_per_month=None if price is None or replicas is None else replicas * price * HOURS_PER_MONTH,
     )
-
-
-def drafting_fleet(paced: Any, _memory: Memory, _draft_tokens: int) -> Fleet | None:
-    return cast(Fleet | None, paced.plan.fleet_at(paced.speedup))

@@ -15,7 +15,7 @@ from dspark_calc.serving.evidence import Evidence, Taken, evidence_of
 from dspark_calc.serving.result import ServingPlan
 from dspark_calc.serving.service import Service
 
-Standing = Literal["here", "other_load", "other_hardware", "other_model", "unusable"]
+Standing = Literal["here", "other_load", "other_hardware", "other_model", "replaced", "unusable"]
 _IMPOSSIBLE_SPEED = 2
 """A measured speed this many times the model's is beyond what the hardware can do."""
 _LONG_LOG_CHARACTERS = 400
@@ -58,6 +58,8 @@ def standings(service: Service) -> list[tuple[Measurement, Taken | None, Standin
             return "other_model"
         if taken is None or (taken.stated_length and not taken.length):
             return "unusable"
+        if measurement.has_speed and not taken.is_baseline and all(each is not taken for each, _ in evidence.timed):
+            return "replaced"
         if taken.service.hardware != service.hardware:
             return "other_hardware"
         return "here" if taken.service.load().distance(service.load()) <= SAME_LOAD else "other_load"

@@ -33,7 +33,7 @@ def plan_serving(scenario: Scenario) -> ServingPlan:
     return replace(plan, wide_check=_wide_check(plan.service), notices=(*plan.notices, *serving_notices(plan)))
 
 
-def quick_plan(scenario: Scenario, best_k: object = None) -> ServingPlan:
+def quick_plan(scenario: Scenario) -> ServingPlan:
     """The same figures alone."""
     return _plan(service_of(scenario))
 

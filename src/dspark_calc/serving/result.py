@@ -100,7 +100,6 @@ class ServingPlan:
     memory: Memory
     plain_memory: Memory
     notices: tuple[Notice, ...] = ()
-    changes: dict[str, object] = field(default_factory=dict, metadata={"json": False})
     service: Service = field(metadata={"json": False})
     deployment: Deployment = field(metadata={"json": False})
     """With the drafter in place."""

@@ -2,14 +2,12 @@
 
 from bisect import bisect_left
 from dataclasses import replace
-from types import SimpleNamespace
-from typing import Any
 
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario.measured import keeping_setups
 from dspark_calc.scenario.serving import MAX_USERS
 from dspark_calc.serving.result import ServingPlan
-from dspark_calc.serving.service import Scales, Service
+from dspark_calc.serving.service import Service
 
 _MOST_USERS_SHOWN = 1024
 
@@ -41,7 +39,7 @@ def loads(plan: ServingPlan, max_users: int) -> list[int]:
     return sorted(users for users in {*marked, most, *powers} if 0 < users <= most)
 
 
-def first_loss(plan: ServingPlan, _speculation: object = None) -> int | None:
+def first_loss(plan: ServingPlan) -> int | None:
     """The fewest users at which the plan's k makes the whole answer slower."""
 
     def loses(users: int) -> bool:
@@ -62,8 +60,3 @@ def load_changes(service: Service, users: int) -> Changes:
 
 def draft_changes(service: Service, draft_tokens: int) -> Changes:
     return keeping_setups(service.scenario, {"serving.draft_tokens": draft_tokens})
-
-
-def at_speedup(plan: ServingPlan, speedup: float) -> Any:
-    slower = Scales((plan.speedup or 1) / speedup)
-    return SimpleNamespace(plan=plan, speedup=speedup, timing_at=lambda k, users: plan.service.timing(users, k, slower))

@@ -47,6 +47,7 @@ _STANDINGS: dict[Standing, str] = {
     "other_load": "Carried to this load",
     "other_hardware": "No: other hardware, weights or engine",
     "other_model": "No: another model",
+    "replaced": "No: a newer run replaces it",
     "unusable": "No: its drafter, k and length do not go together",
 }
 _OF_TRAINING = {

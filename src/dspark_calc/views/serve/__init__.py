@@ -31,7 +31,7 @@ def report(scenario: Scenario) -> Report:
         inputs.assumptions(plan),
         None if is_desk else start,
         trial.trial(scenario, plan),
-        trial.slow_cases(plan),
+        sections.slow_cases(plan),
     ]
     return Report(
         answer.sentence(plan),

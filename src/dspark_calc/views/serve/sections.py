@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from dspark_calc.catalog import load
+from dspark_calc.catalog.hardware import LINKS
 from dspark_calc.core.quantity import given
 from dspark_calc.core.results import Breakdown, term_id
 from dspark_calc.forward.timing import LAUNCHES, SAMPLING
@@ -182,3 +184,23 @@ def memory(plan: ServingPlan) -> Section:
         on_host = Breakdown("memory_bytes", {"Weights and cache on the host": plan.memory.host_bytes})
         blocks.insert(1, Bar("Host memory", on_host, plan.memory.host_capacity_bytes, "RAM"))
     return Section("memory", "Memory", blocks, folded=plan.fits)
+
+
+def slow_cases(plan: ServingPlan) -> Section | None:
+    """The pipelines that were measured across machines, for a user whose link is as slow."""
+    if not plan.deployment.cluster.has_slow_link:
+        return None
+    rows = []
+    for run in load("serving_runs")["runs"]:
+        serving = run.get("serving", {})
+        if serving.get("split") == "pipeline" and "link" in serving:
+            links = " and ".join(LINKS[link].name for link in serving["link"])
+            cells: list[Cell | str] = [
+                Cell(run["model"], href=run["source"], detail=f"{run['method']}, k = {serving['draft_tokens']}"),
+                Cell(run["hardware"], detail=links),
+                formats.significant(run["plain_tokens_per_second"]),
+                words.speedup_cell(run["speedup"]),
+            ]
+            rows.append(Row(cells))
+    table = Table("", ["Model", "Hardware", "Baseline tokens/s", "Speedup"], rows, text_columns=(0, 1))
+    return Section("slow-links", "What others measured on pipelines", [table])
