@@ -5,56 +5,32 @@ import { onDrop, onFilesPicked } from "./drops.js";
 import { applyChanges, keepText, refuseIfStale } from "./form.js";
 import { followAddress } from "./hub.js";
 import { call } from "./python.js";
+import { ReadingBox } from "./reading-box.js";
 import { texts } from "./state.js";
 import { setUpTokenField } from "./token-field.js";
 
 const valueOf = (path) => texts[path];
 
-class Slot {
-  #reading = new AbortController();
+class Slot extends ReadingBox {
   #shownRecord = "";
 
   constructor(id, purpose, path) {
-    Object.assign(this, { id, purpose, path });
-  }
-
-  part(name) {
-    return byId(`${this.id}-${name}`);
+    super(id);
+    Object.assign(this, { purpose, path });
   }
 
   get record() {
     return valueOf(this.path);
   }
 
-  stop(status = "", problem = "") {
-    this.#reading.abort();
-    if (this.part("progress").contains(document.activeElement)) this.part("read").focus();
-    this.part("progress").hidden = true;
-    setText(this.part("status"), status);
-    setText(this.part("problem"), problem);
-  }
-
-  #showProgress = (label, done, total) => {
-    const bar = this.part("progress").firstElementChild;
-    if (total > 1) bar.value = done / total;
-    else bar.removeAttribute("value");
-    this.part("progress").hidden = false;
-    setText(this.part("status"), total > 1 ? `${label}: ${done} of ${total}` : `${label}…`);
-  };
-
-  async #read(readFrom, source) {
-    this.stop();
-    const { signal } = (this.#reading = new AbortController());
-    const beside = (this === first ? second : first).record;
-    try {
-      this.#showProgress("Looking for the files");
-      const { changes } = await readFrom(source, { purpose: this.purpose, beside, signal, onProgress: this.#showProgress });
-      signal.throwIfAborted();
-      this.stop(this === first ? "Read into the ledger." : "Read, and compared with the ledger.");
+  #read(readFrom, source) {
+    this.run(async (job) => {
+      const beside = (this === first ? second : first).record;
+      const { changes } = await readFrom(source, { purpose: this.purpose, beside, ...job });
+      job.signal.throwIfAborted();
       await applyChanges(changes);
-    } catch (error) {
-      if (!signal.aborted) this.stop("", error.message);
-    }
+      return this === first ? "Read into the ledger." : "Read, and compared with the ledger.";
+    });
   }
 
   readHub() {
@@ -113,7 +89,6 @@ export function setUpCheckpoint() {
   on("keydown", ".checkpoint-slot [type=text], #checkpoint-token", (input, { key }) => {
     if (key === "Enter") slotFor(input).readHub();
   });
-  on("click", ".checkpoint-slot progress + button", (button) => slotFor(button).stop("Cancelled. Nothing has changed."));
   const readLocal = (found, element) => slotFor(element).readLocal(found);
   onFilesPicked(".checkpoint-slot [type=file]", readLocal);
   onDrop("#card-ledger, html[data-view=drafter] :is(#answer, #sections)", readLocal);
@@ -127,7 +102,6 @@ export function setUpCheckpoint() {
   // A slow reading must not overwrite a newer choice.
   on("input", "[name='ledger.source']", ({ value }) => value !== "checkpoint" && first.stop());
   on("input", "[name='ledger.compare_with']", ({ value }) => value !== "checkpoint" && second.stop());
-  document.addEventListener("dspark:opening", () => slots.forEach((slot) => slot.stop()));
   on("click", "[data-exports-ledger]", ({ dataset }) => exportLedger(dataset.exportsLedger).catch(showFailure));
   document.addEventListener("dspark:answered", showSlots);
 }

@@ -8,7 +8,7 @@ from dspark_calc.views.registry import VIEWS
 
 # The templates with controls of their own that stand before and after an input.
 _BEFORE = {"target.relation": ["target.html"], "data.samples": ["set_presets.html", "data.html"]}
-_AFTER = {"ledger.claimed": ["checkpoint.html"]}
+_AFTER = {"ledger.claimed": ["checkpoint.html"], "serving.draft_tokens": ["add_drafter.html"]}
 
 
 class PlacedCard(NamedTuple):
