@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from dspark_calc.core.results import Notice
 from dspark_calc.decision.options import Measure, Option
-from dspark_calc.decision.ranking import beats, best_free, needs_as_many_replicas, present, ranked, standing
+from dspark_calc.decision.ranking import best_free, faster_at_no_saving, present, ranked
 from dspark_calc.decision.setups import Setup, better_setups
 from dspark_calc.scenario import Scenario
 
@@ -41,15 +41,15 @@ class Decision:
     ranked_by: Measure
     """The whole answer's speed, or a replica's tokens a second at the speed floor."""
     meets_floor: bool
-    """This and the next six are the recommended option's."""
+    """This and the next seven are the recommended option's."""
     speedup: float | None
     tokens_per_second_per_user: float | None
+    users_per_replica: int | None
+    """As many as keep the speed floor, or without one as entered."""
     usd_per_million_tokens: float | None
     usd_per_million_tokens_at_floor: float | None
     usd_per_month: float | None
     one_off_cost: float | None
-    baseline_tokens_per_second_per_user: float | None
-    """Of what the user runs today."""
     worth_a_pilot: str | None
     """The id of a paid option that might beat it."""
     training_repays_from_requests_per_day: float | None
@@ -80,7 +80,7 @@ def advise(scenario: Scenario, free: Sequence[Option], training: Training | None
     elif not choice.meets_floor:
         why = "floor_unmet"
     elif choice is today and not training.verdict:
-        why = "no_saving" if faster_at_no_saving(scenario, free, today) else "no_gain"
+        why = "no_saving" if faster_at_no_saving(scenario, free) else "no_gain"
     return Decision(
         recommended=choice.id,
         why=why,
@@ -89,11 +89,11 @@ def advise(scenario: Scenario, free: Sequence[Option], training: Training | None
         meets_floor=choice.meets_floor,
         speedup=choice.speedup,
         tokens_per_second_per_user=choice.plan.tokens_per_second_per_user if choice.plan else None,
+        users_per_replica=choice.capacity.users if choice.capacity else None,
         usd_per_million_tokens=choice.usd_per_million_tokens,
         usd_per_million_tokens_at_floor=choice.capacity.usd_per_million_tokens if choice.capacity else None,
         usd_per_month=choice.usd_per_month,
         one_off_cost=choice.one_off_cost,
-        baseline_tokens_per_second_per_user=today.plan.tokens_per_second_per_user if today.plan else None,
         worth_a_pilot=training.offer.id if training.offer and why == "paid_might" else None,
         training_repays_from_requests_per_day=training.repays_from_requests_per_day,
         options=tuple(ranked([*free, *training.offers])),
@@ -101,12 +101,6 @@ def advise(scenario: Scenario, free: Sequence[Option], training: Training | None
         today=today,
         training=training,
     )
-
-
-def faster_at_no_saving(scenario: Scenario, options: Sequence[Option], today: Option) -> Option | None:
-    """The free option that would win, if the volume were large enough for it to save a replica."""
-    able = (each for each in ranked(options) if not each.is_paid and standing(each) == standing(today))
-    return next((each for each in able if beats(each, today) and needs_as_many_replicas(scenario, each, today)), None)
 
 
 def search(scenario: Scenario, free: Sequence[Option], *, trains: bool = True) -> Iterator[Decision | None]:

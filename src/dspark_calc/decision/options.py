@@ -120,7 +120,7 @@ def _free(scenario: Scenario) -> Iterator[Option]:
 
 def _measure(scenario: Scenario, options: list[Option]) -> Measure:
     """A floor that nothing holds at this load calls for more replicas, and then their number is what differs."""
-    needs_replicas = any(each.meets_floor for each in options) and not any(each.holds_floor for each in options)
+    needs_replicas = scenario.serving.min_tokens_per_second and not any(each.holds_floor for each in options)
     return "throughput" if scenario.decide.goal == "cost" or needs_replicas else "speed"
 
 

@@ -8,7 +8,7 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes, Notice
 from dspark_calc.decision.advice import PaidVerdict, Training
 from dspark_calc.decision.options import Kind, Option, absent, option_of, throughput, unavailable, with_gain
-from dspark_calc.decision.ranking import ESTIMATED_TIE, MEASURABLE, NOTICEABLE, best_free, standing
+from dspark_calc.decision.ranking import ESTIMATED_TIE, MEASURABLE, NOTICEABLE, best_free, faster_at_no_saving, standing
 from dspark_calc.drafter.listings import LISTINGS
 from dspark_calc.payback import net_value, plan_payback, requests_to_repay
 from dspark_calc.payback.prices import gpu_price
@@ -31,7 +31,7 @@ _NO_PRICE = Notice(
 
 
 def weigh_training(scenario: Scenario, free: Sequence[Option]) -> Generator[None, None, Training]:
-    lead = best_free(scenario, free)
+    lead = faster_at_no_saving(scenario, free) or best_free(scenario, free)
     by_kind = [(yield from _warm_starts(scenario, free)), (yield from _recipes(scenario, "train", None, free[0]))]
     recipes = tuple(sorted((each for kind in by_kind for each in kind if each.available), key=_cost))
     offers = tuple(_thrifty(kind, lead) for kind in by_kind)

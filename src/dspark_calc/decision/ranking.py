@@ -13,24 +13,32 @@ _SIMPLEST_FIRST = ("plain", "existing", "ngram", "mtp", "bundled")
 
 
 def ranked(options: Sequence[Option]) -> list[Option]:
-    """The best first. The floor counts before the gain, and evidence settles a tie for the first place."""
-    order = sorted(options, key=lambda each: (standing(each), each.gain), reverse=True)
-    able = [each for each in order if each.available and standing(each) == standing(order[0])]
-    if not able:
-        return order
-    first = _leader(able)
-    return [first, *(each for each in order if each is not first)]
+    """The best first. The floor counts before the gain."""
+    return sorted(options, key=lambda each: (standing(each), each.gain), reverse=True)
 
 
 def best_free(scenario: Scenario, options: Sequence[Option]) -> Option:
     """What the user has today, unless another free option is better by enough to be worth the change."""
-    today = present(options)
-    able = [each for each in options if each.available and not each.is_paid and not is_measured_slower(each)]
-    top = max(map(standing, able), default=standing(today))
-    able = [each for each in able if standing(each) == top]
-    if standing(today) >= top:
-        able = [each for each in able if beats(each, today) and not needs_as_many_replicas(scenario, each, today)]
+    today, able = present(options), _contenders(options)
+    if able and standing(today) >= standing(able[0]):
+        able = [each for each in able if _beats(each, today) and not _needs_as_many_replicas(scenario, each, today)]
     return _leader(able) if able else today
+
+
+def faster_at_no_saving(scenario: Scenario, options: Sequence[Option]) -> Option | None:
+    """The free option that would win, if the volume were large enough for it to save a replica."""
+    today = present(options)
+    better = [each for each in _contenders(options) if standing(each) == standing(today) and _beats(each, today)]
+    saves = any(not _needs_as_many_replicas(scenario, each, today) for each in better)
+    return _leader(better) if better and not saves else None
+
+
+def _contenders(options: Sequence[Option]) -> list[Option]:
+    """The free ones that keep the floor best. One that was measured as slower is never among them."""
+    able = [each for each in options if each.available and not each.is_paid]
+    able = [each for each in able if each.basis != "measured" or (each.speedup or 0) >= 1]
+    top = max(map(standing, able), default=None)
+    return [each for each in able if standing(each) == top]
 
 
 def present(options: Sequence[Option]) -> Option:
@@ -43,16 +51,12 @@ def standing(option: Option) -> tuple[bool, bool, bool]:
     return option.available, option.meets_floor, option.holds_floor and option.measure == "speed"
 
 
-def beats(option: Option, other: Option) -> bool:
+def _beats(option: Option, other: Option) -> bool:
     is_proven = option.basis == "measured" and (option.speedup_low or 0) > (other.speedup or 0)
     return option.gain >= (MEASURABLE if is_proven else NOTICEABLE) * other.gain
 
 
-def is_measured_slower(option: Option) -> bool:
-    return option.basis == "measured" and (option.speedup or 0) < 1
-
-
-def needs_as_many_replicas(scenario: Scenario, option: Option, other: Option) -> bool:
+def _needs_as_many_replicas(scenario: Scenario, option: Option, other: Option) -> bool:
     """For the goal of cost, only a whole replica is a saving."""
     own, others = (each.capacity and each.capacity.replicas for each in (option, other))
     return scenario.decide.goal == "cost" and bool(own and others and own >= others)

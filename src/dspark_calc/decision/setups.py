@@ -56,7 +56,9 @@ def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tup
             attempt({**layout, **_SMALL_KV})
             yield
     found: list[Setup] = []
-    for changes in [*lossless[:1], *_best_first(scenario, pick, list(tried.values())), *lossless[1:2]]:
+    # A second layout must be another way, and not the first with more.
+    others = [each for each in lossless if not lossless[0].items() <= each.items()]
+    for changes in [*lossless[:1], *_best_first(scenario, pick, list(tried.values())), *others[:1]]:
         if len(found) < _MOST_SETUPS and (setup := _setup(scenario, pick, changes)) and _adds(scenario, setup, found):
             found.append(setup)
         yield

@@ -30,6 +30,8 @@ def report(scenario: Scenario) -> Report:
 
 def _considers_training(scenario: Scenario, among_free: Decision) -> bool:
     """At a desk only the floor could make training the advice, so it is shown only to those who ask about it."""
+    if scenario.training.budget_usd == 0:
+        return False
     asks = scenario.training.budget_usd or scenario.decide.samples_available or has_own_volume(scenario)
     return bool(asks) or among_free.why == "floor_unmet" or not is_at_desk(scenario)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dspark_calc.core.results import Certainty, Notice
 from dspark_calc.decision import Decision, Option
-from dspark_calc.decision.advice import faster_at_no_saving
+from dspark_calc.decision.ranking import faster_at_no_saving
 from dspark_calc.drafter.listings import relatives
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Figure, Tone
@@ -28,15 +28,13 @@ def sentence(scenario: Scenario, decision: Decision) -> str:
     if decision.why == "cannot_serve":
         return "This model cannot be served as entered, even without a drafter. Settle that first."
     if decision.why == "floor_unmet":
-        lone = max((each for each in decision.options if each.available), key=lambda each: each.lone_tokens_per_second)
-        remedy = (
-            f"It would be met with {way_out}." if way_out else "It takes a lower floor, fewer bits or faster devices."
+        lone = words.lone_speed(decision.choice)
+        remedy = f"It takes a floor of {lone}, or fewer bits or faster devices."
+        return (
+            f"Nothing here meets {words.floor_text(scenario)}: with {words.phrase(decision.choice)}, even one user "
+            f"alone gets only about {lone}. {f'It would be met with {way_out}.' if way_out else remedy}"
         )
-        nearest = (
-            f"{words.phrase(lone)} comes nearest, at about {speed(lone.lone_tokens_per_second)} for one user alone"
-        )
-        return f"Nothing here meets {words.floor_text(scenario)}: {nearest}. {remedy}"
-    return " ".join(filter(None, [_verdict(scenario, decision), _on_training(decision)]))
+    return " ".join(filter(None, [_verdict(scenario, decision), _on_replicas(decision), _on_training(decision)]))
 
 
 def _verdict(scenario: Scenario, decision: Decision) -> str:
@@ -51,12 +49,14 @@ def _verdict(scenario: Scenario, decision: Decision) -> str:
         doubt = ", if a short trial confirms it" if (choice.speedup_low or 0) < 1 and today.meets_floor else ""
         return f"Use {words.phrase(choice)}{doubt}: {_benefit(scenario, choice, today)}, with nothing to train."
     opening = "Keep what you have" if today.kind == "existing" else "Use no drafter"
-    if (faster := faster_at_no_saving(scenario, decision.options, today)) and today.capacity:
+    if (faster := faster_at_no_saving(scenario, decision.options)) and today.capacity:
         replicas = formats.plural(today.capacity.replicas or 1, "replica")
         return (
             f"{opening} for cost: there is no saving at this volume, which takes {replicas} either way. "
             f"{words.capitalized(words.phrase(faster))} would make answers about {times(faster.speedup or 1)} as fast."
         )
+    if today.kind == "existing":
+        return f"{opening}: nothing free beats its {times(today.speedup or 1, 2)} by enough to notice."
     return f"{opening}: nothing free gains enough to notice here."
 
 
@@ -84,6 +84,13 @@ def _benefit(scenario: Scenario, choice: Option, today: Option) -> str:
     return f"{about}{times(choice.gain / today.gain)} as many tokens from each replica"
 
 
+def _on_replicas(decision: Decision) -> str:
+    """A drafter that is faster at this load may be dearer where each replica is filled."""
+    after, before = (each.capacity and each.capacity.replicas for each in (decision.choice, decision.today))
+    is_dearer = after and before and after > before
+    return f"But your volume then takes {after:,} full replicas instead of {before:,}." if is_dearer else ""
+
+
 def _on_training(decision: Decision) -> str:
     offer, requests = decision.training.offer, decision.training.repays_from_requests_per_day
     if offer is None or offer is decision.choice:
@@ -109,25 +116,33 @@ def figures(scenario: Scenario, decision: Decision) -> list[Figure]:
     if not (choice.speedup and choice.speedup_low and choice.speedup_high):
         return []
     certainty: Certainty = "measured" if choice.basis == "measured" else "estimated"
-    spread = "the baseline" if choice.kind == "plain" else times_range(choice.speedup_low, choice.speedup_high)
+    known = {"plain": "the baseline", "existing": "from the speedup that you entered"}
+    spread = known.get(choice.kind) or times_range(choice.speedup_low, choice.speedup_high)
     text = times(choice.speedup, 2 if choice.basis == "measured" else 1)
     speedup = Figure("speedup", "Whole answer", choice.speedup, text, spread, certainty, opens="why")
     money = list(_running_costs(choice, today)) if shows_prices(scenario) else []
-    speeds = list(_speeds(decision, certainty))
+    at_floor = choice.capacity and scenario.serving.min_tokens_per_second and not is_at_desk(scenario)
+    load = _users_figure(choice, today) if at_floor else _speed_figure(decision, certainty)
     if is_at_desk(scenario) and not choice.is_paid:
-        return [speedup, *speeds, *money][:_MOST_FIGURES]
-    has_room = len(money) + 2 < _MOST_FIGURES and not scenario.serving.min_tokens_per_second
-    return [speedup, *speeds[:has_room], *money, _training_figure(choice)]
+        return [speedup, load, *money]
+    return [speedup, *[load] * (len(money) + 2 < _MOST_FIGURES), *money, _training_figure(choice)]
 
 
-def _speeds(decision: Decision, certainty: Certainty) -> Iterator[Figure]:
-    after, before = decision.tokens_per_second_per_user, decision.baseline_tokens_per_second_per_user
-    if not (after and before):
-        return
-    is_today, text = decision.choice is decision.today, speed(after, measured=certainty == "measured")
-    today_text = speed(before, measured=decision.today.basis == "measured")
-    detail = "decoding, for each user" if is_today else f"decoding; {today_text} {_without(decision.today)}"
-    yield Figure("tokens_per_second_per_user", "Tokens a second", after, text, detail, certainty)
+def _speed_figure(decision: Decision, certainty: Certainty) -> Figure:
+    after, before = (
+        decision.tokens_per_second_per_user,
+        decision.today.plan and decision.today.plan.tokens_per_second_per_user,
+    )
+    text, detail = speed(after or 0, measured=certainty == "measured"), "for each user"
+    if before and decision.choice is not decision.today:
+        detail = f"{speed(before, measured=decision.today.basis == 'measured')} {_without(decision.today)}"
+    return Figure("tokens_per_second_per_user", "Tokens a second", after, text, detail, certainty)
+
+
+def _users_figure(choice: Option, today: Option) -> Figure:
+    after, before = (each.capacity.users if each.capacity else 0 for each in (choice, today))
+    detail = "at your floor" + f"; {before:,} {_without(today)}" * (choice is not today)
+    return Figure("users_per_replica", "Users a replica", after, f"{after:,}", detail)
 
 
 def _without(today: Option) -> str:
@@ -140,16 +155,14 @@ def _running_costs(choice: Option, today: Option) -> Iterator[Figure]:
     before = None if choice is today else today.capacity
     at_floor = bool(choice.outcome.deployment.inputs.min_tokens_per_second)
     details = [
-        words.price_span(choice.outcome.price_range),
+        words.price_span(choice.outcome.price_range) + " at your floor" * at_floor,
         f"{price(today.price)} {_without(today)}" if before else "",
-        "at your floor" * at_floor,
     ]
     key = "usd_per_million_tokens" + "_at_floor" * at_floor
     yield Figure(key, "Per million tokens", choice.price, price(choice.price), "; ".join(filter(None, details)))
     if fleet.usd_per_month is not None and fleet.replicas:
-        detail = formats.plural(fleet.replicas, "replica") + (
-            f"; {price(before.usd_per_month)} {_without(today)}" if before else ""
-        )
+        against = f"; {price(before.usd_per_month)} {_without(today)}" if before else ""
+        detail = formats.plural(fleet.replicas, "replica") + against
         yield Figure("usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail)
 
 

@@ -28,11 +28,10 @@ EXAMPLES: dict[str, Changes] = {
         **_Q4_IN_LLAMA_CPP,
         "serving.device": "rtx_4090",
     },
-    "A 4-bit Llama 70B with a small Llama as its drafter, on two RTX 3090s": {
-        **preset_changes("meta-llama/Llama-3.1-70B-Instruct"),
+    "A 4-bit Qwen3-32B at a desk, with a small model as its drafter": {
+        **preset_changes("Qwen/Qwen3-32B"),
         **_Q4_IN_LLAMA_CPP,
         "serving.device": "rtx_3090",
-        "serving.count": 2,
         "serving.workload": "code",
     },
     "gpt-oss-120b on one RTX 4090, with its experts in host memory": {

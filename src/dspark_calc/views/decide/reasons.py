@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.paid import cautious_gain
-from dspark_calc.decision.ranking import NOTICEABLE
+from dspark_calc.decision.ranking import NOTICEABLE, faster_at_no_saving
 from dspark_calc.render import formats
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving.deployment import DECODE
@@ -18,17 +18,17 @@ _PREFILL_DOMINATES = 0.3
 
 
 def reasons(scenario: Scenario, decision: Decision) -> Iterator[str]:
-    yield from _among_free(decision)
+    yield from _among_free(scenario, decision)
     yield from _on_training(scenario, decision)
     if decision.choice.is_paid:
         yield f"The recipe is {recipe_text(decision.choice)}."
 
 
-def _among_free(decision: Decision) -> Iterator[str]:
+def _among_free(scenario: Scenario, decision: Decision) -> Iterator[str]:
     """Why the pick is not simply the highest figure."""
     lead = decision.best_free
     top = max((each for each in decision.options if each.available and not each.is_paid), key=lambda each: each.gain)
-    if top.gain <= lead.gain or decision.why in ("no_saving", "floor_unmet"):
+    if top.gain <= lead.gain or not lead.meets_floor or faster_at_no_saving(scenario, decision.options):
         return
     if lead.meets_floor and not top.meets_floor:
         cause = "misses your floor"
@@ -42,7 +42,7 @@ def _among_free(decision: Decision) -> Iterator[str]:
 
 
 def _on_training(scenario: Scenario, decision: Decision) -> Iterator[str]:
-    free, training = decision.best_free, decision.training
+    free, training = rival(scenario, decision), decision.training
     if not training.offers:
         return
     best = training.offer or max(reversed(training.offers), key=lambda each: each.gain)
@@ -66,6 +66,11 @@ def _on_training(scenario: Scenario, decision: Decision) -> Iterator[str]:
     }
     ending = endings.get(training.verdict, "")
     yield f"{name} would cost about {cost} and give {words.gain_text(best)}, where {against}. {ending}".strip()
+
+
+def rival(scenario: Scenario, decision: Decision) -> Option:
+    """The free option that training is weighed against."""
+    return faster_at_no_saving(scenario, decision.options) or decision.best_free
 
 
 def recipe_text(option: Option) -> str:

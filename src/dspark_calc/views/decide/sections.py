@@ -92,7 +92,7 @@ def _next(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
 
 def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     yield
-    bar, recipes = NOTICEABLE * decision.best_free.gain, decision.training.recipes
+    bar, recipes = NOTICEABLE * reasons.rival(scenario, decision).gain, decision.training.recipes
     by_kind = ([each for each in recipes if each.kind == kind] for kind in PAID)
     lines = [
         list(unbeaten(kind, cost=lambda each: each.one_off_cost or 0, gain=lambda each: each.gain))

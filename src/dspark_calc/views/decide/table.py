@@ -16,8 +16,10 @@ _MOST_SHOWN = {"published": 3, "draft_model": 2}
 
 
 def leading(scenario: Scenario, decision: Decision) -> list[Option]:
+    """The pick comes first."""
     behind = {option.id for option in trailing(scenario, decision)}
-    return [each for each in decision.options if each.id not in behind and not each.is_lacking]
+    shown = (each for each in decision.options if each.id not in behind and not each.is_lacking)
+    return sorted(shown, key=lambda each: each.id != decision.recommended)
 
 
 def trailing(scenario: Scenario, decision: Decision) -> list[Option]:
@@ -61,7 +63,7 @@ def _outcome_columns(scenario: Scenario) -> list[str]:
 def _outcome_cells(scenario: Scenario, option: Option) -> list[Cell]:
     inputs, fleet, is_priced = scenario.serving, option.capacity, shows_prices(scenario)
     if fleet is None:
-        slow = Cell("too slow", tone="bad", detail=f"{speed(option.lone_tokens_per_second)} tokens/s at best")
+        slow = Cell("too slow", tone="bad", detail=f"{words.lone_speed(option)} tokens/s at best")
         return [slow, *[Cell("")] * bool(inputs.requests_per_day)]
     floor = inputs.min_tokens_per_second
     users = f"{formats.plural(fleet.users, 'user')} a replica" if floor else ""

@@ -58,6 +58,12 @@ def floor_text(scenario: Scenario) -> str:
     return f"your floor of {formats.typed(scenario.serving.min_tokens_per_second or 0, 'tokens/s')}"
 
 
+def lone_speed(option: Option) -> str:
+    """Rounded down, so that a speed under the floor never reads as the floor."""
+    step = 10 ** (math.floor(math.log10(option.lone_tokens_per_second)) - 1)
+    return formats.significant(option.lone_tokens_per_second // step * step, 2)
+
+
 def threshold(volume: float) -> str:
     """Rounded up past it, so that the volume as written does reach it."""
     step = 10 ** max(math.floor(math.log10(max(volume, 1))) - 1, 0)
