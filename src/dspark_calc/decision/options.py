@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -99,26 +99,31 @@ class Option:
 
 def free_options(scenario: Scenario) -> list[Option]:
     """No drafter comes first. Raises InputError for an input that no option could be served with."""
-    options = list(_free(scenario))
+    return compared(scenario, list(each_free(scenario)))
+
+
+def compared(scenario: Scenario, options: Sequence[Option]) -> list[Option]:
+    """What `each_free` gave, each with its gain."""
     lacks = [absent(kind, text) for kind, text in _LACKS.items() if all(each.kind != kind for each in options)]
     measure, plain = _measure(scenario, options), options[0]
     return [*(with_gain(option, plain, measure) for option in options), *lacks]
 
 
-def _free(scenario: Scenario) -> Iterator[Option]:
+def each_free(scenario: Scenario, leave_out: Collection[str] = ()) -> Iterator[Option]:
     changes = _selecting(scenario, NO_DRAFTER)
     yield _option("plain", "plain", "none", changes, quick_plan(scenario.changed(changes)))
     if existing := existing_plan(scenario):
         yield _option("existing", "existing", "none", changes, existing)
     candidates = {each.id: each for each in free_candidates(scenario) if each.kind != "plain"}
     for each in candidates.values():
-        yield option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
+        if each.id not in leave_out:
+            yield option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
     for id, selecting in measured_drafters(scenario).items():
         if id not in candidates and id != "plain":
             yield option_of(scenario, id, "own" if id.startswith("own") and "/" not in id else "published", selecting)
 
 
-def _measure(scenario: Scenario, options: list[Option]) -> Measure:
+def _measure(scenario: Scenario, options: Sequence[Option]) -> Measure:
     """A floor that nothing holds at this load calls for more replicas, and then their number is what differs."""
     needs_replicas = scenario.serving.min_tokens_per_second and not any(each.holds_floor for each in options)
     return "throughput" if scenario.decide.goal == "cost" or needs_replicas else "speed"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes
-from dspark_calc.decision.options import NO_DRAFTER, Option, free_options, option_of, throughput
+from dspark_calc.decision.options import NO_DRAFTER, Option, compared, each_free, option_of, throughput
 from dspark_calc.decision.ranking import NOTICEABLE, best_free
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.measurements import without_speeds
@@ -59,9 +59,9 @@ def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tup
     # A second layout must be another way, and not the first with more.
     others = [each for each in lossless if not lossless[0].items() <= each.items()]
     for changes in [*lossless[:1], *_best_first(scenario, pick, list(tried.values())), *others[:1]]:
-        if len(found) < _MOST_SETUPS and (setup := _setup(scenario, pick, changes)) and _adds(scenario, setup, found):
-            found.append(setup)
-        yield
+        if len(found) < _MOST_SETUPS:
+            setup = _setup(scenario, pick, changes, (yield from _pick_on(scenario, changes, pick)))
+            found += [setup] if setup and _adds(setup, found) else []
     return tuple(found)
 
 
@@ -139,10 +139,18 @@ def _devices(option: Option) -> int:
     return len(inputs.device_ids) * inputs.replicas
 
 
-def _setup(scenario: Scenario, pick: Option, changes: Changes) -> Setup | None:
-    """With the option that Decide would then recommend, so that the button leads to these very figures."""
-    there = scenario.changed(changes)
-    option = _on_setup(scenario, changes, pick) if pick.is_paid else best_free(there, free_options(there))
+def _pick_on(scenario: Scenario, changes: Changes, pick: Option) -> Generator[None, None, Option]:
+    """What Decide would then recommend, so that the button leads to the very figures beside it."""
+    if pick.is_paid:
+        return _on_setup(scenario, changes, pick)
+    there, options = scenario.changed(changes), []
+    for option in each_free(there):
+        options.append(option)
+        yield
+    return best_free(there, compared(there, options))
+
+
+def _setup(scenario: Scenario, pick: Option, changes: Changes, option: Option) -> Setup | None:
     if not _is_better(scenario, option, pick):
         return None
     gain = _merit(scenario, option, pick) / _merit(scenario, pick, pick) if pick.available else None
@@ -168,7 +176,7 @@ def _estimated_gain(scenario: Scenario, pick: Option, changes: Changes) -> float
     return _merit(scenario, after, pick) / _merit(scenario, before, pick) if before.available and after.available else 0
 
 
-def _adds(scenario: Scenario, setup: Setup, found: Sequence[Setup]) -> bool:
+def _adds(setup: Setup, found: Sequence[Setup]) -> bool:
     """More changes must bring more than those among them do alone."""
     parts = [each for each in found if each.changes.items() <= setup.changes.items()]
     return all((setup.gain or 0) >= math.sqrt(NOTICEABLE) * (each.gain or math.inf) for each in parts)

@@ -46,6 +46,7 @@ _QUESTIONS = (
         ],
         _inputs("training", "deadline_days ownership device count disk_tb"),
     ),
+    Card("More drafters", ["add_drafter.html"], folded=True),
 )
 _VOLUME = Card("Traffic", ["serving.requests_per_day"])
 _INTRO = (

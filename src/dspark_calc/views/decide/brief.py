@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from dspark_calc.decision import Decision, free_options
+from dspark_calc.decision import Decision
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Bullets, Cell, Paragraph, Pieces, Row, Table
 from dspark_calc.render.markdown import block_markdown, escaped
@@ -25,7 +25,7 @@ _RANGES = "An estimate can miss: about one published result in five fell outside
 
 
 def brief_markdown(scenario: Scenario, page_address: str = "") -> Pieces[str]:
-    decision = yield from searched_decision(scenario, free_options(scenario))
+    decision = yield from searched_decision(scenario)
     name = _shortened(scenario.target.name, _MOST_WORDS_IN_A_NAME) or "a custom model"
     parts = [
         f"# Speculative decoding for {escaped(name)}",

@@ -32,11 +32,11 @@ def trailing(scenario: Scenario, decision: Decision) -> list[Option]:
     return [each for each in behind if each.id not in own and each.basis != "measured"]
 
 
-def options_blocks(scenario: Scenario, decision: Decision, *, searching: bool) -> list[Block]:
+def options_blocks(scenario: Scenario, decision: Decision, *, is_first: bool, awaits_recipes: bool) -> list[Block]:
     if decision.why == "cannot_serve":
         return []
-    table = options_table(scenario, decision, leading(scenario, decision))
-    if searching:
+    table = options_table(scenario, decision, leading(scenario, decision), price_ranges=not is_first)
+    if awaits_recipes:
         table = replace(table, rows=[*table.rows, Row(["Train your own", "Searching…"], unavailable=True)])
     kinds = {option.kind for option in decision.options if not option.is_lacking}
     notes = [
@@ -47,9 +47,11 @@ def options_blocks(scenario: Scenario, decision: Decision, *, searching: bool) -
     return [table, *([Paragraph(" ".join(filter(None, notes)), quiet=True)] if any(notes) else [])]
 
 
-def options_table(scenario: Scenario, decision: Decision, options: Sequence[Option], *, marked: bool = True) -> Table:
+def options_table(
+    scenario: Scenario, decision: Decision, options: Sequence[Option], *, marked: bool = True, price_ranges: bool = True
+) -> Table:
     pick = decision.recommended if marked and decision.meets_floor else None
-    rows = [_row(scenario, option, option.id == pick) for option in options]
+    rows = [_row(scenario, option, option.id == pick, price_ranges) for option in options]
     return Table("", ["Option", "Whole answer", *_outcome_columns(scenario)], rows)
 
 
@@ -60,7 +62,7 @@ def _outcome_columns(scenario: Scenario) -> list[str]:
     return [first, *["A month" if is_priced else "Replicas"] * bool(inputs.requests_per_day)]
 
 
-def _outcome_cells(scenario: Scenario, option: Option) -> list[Cell]:
+def _outcome_cells(scenario: Scenario, option: Option, price_ranges: bool = True) -> list[Cell]:
     inputs, fleet, is_priced = scenario.serving, option.capacity, shows_prices(scenario)
     if fleet is None:
         slow = Cell("too slow", tone="bad", detail=f"{words.lone_speed(option)} tokens/s at best")
@@ -68,8 +70,8 @@ def _outcome_cells(scenario: Scenario, option: Option) -> list[Cell]:
     floor = inputs.min_tokens_per_second
     users = f"{formats.plural(fleet.users, 'user')} a replica" if floor else ""
     if is_priced:
-        ends = None if floor else option.outcome.price_range
-        cells = [Cell(price(option.price), detail=words.price_span(ends) or users)]
+        ends = option.outcome.price_range if price_ranges else None
+        cells = [Cell(price(option.price), detail=", ".join(filter(None, [words.price_span(ends), users])))]
     else:
         rate = fleet.tokens_per_second_per_user if floor else option.outcome.tokens_per_second_per_user
         cells = [Cell(speed(rate or 0, measured=option.basis == "measured"), detail=users)]
@@ -79,7 +81,7 @@ def _outcome_cells(scenario: Scenario, option: Option) -> list[Cell]:
     return cells
 
 
-def _row(scenario: Scenario, option: Option, recommended: bool) -> Row:
+def _row(scenario: Scenario, option: Option, recommended: bool, price_ranges: bool) -> Row:
     if not (option.speedup and option.speedup_low and option.speedup_high):
         return Row([words.name(option), formats.notice_text(option.reason) if option.reason else ""], unavailable=True)
     gain = Range(option.speedup_low, option.speedup, option.speedup_high)
@@ -89,7 +91,7 @@ def _row(scenario: Scenario, option: Option, recommended: bool) -> Row:
     cells = [
         Cell(title, detail=_detail(option)),
         Cell(times(gain.middle, 2), tone="bad" if gain.middle < 1 else "neutral", detail=spread + basis, range=gain),
-        *_outcome_cells(scenario, option),
+        *_outcome_cells(scenario, option, price_ranges),
     ]
     action = Action("Use", option.changes, view="train" if option.is_paid else "serve", option=option.id)
     return Row(cells, None if option.kind == "existing" else action, recommended=recommended)
