@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from dspark_calc.decision import Decision, Option, advise, search
+from dspark_calc.decision import Decision, advise, search
 from dspark_calc.decision.options import compared, each_free
 from dspark_calc.render.blocks import Block, Pieces, Report, Section, gather
 from dspark_calc.scenario import Scenario
