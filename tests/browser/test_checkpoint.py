@@ -6,7 +6,10 @@ import pytest
 from fake_checkpoints import FLASH, PRO, header_file, nvfp4, sharded, v4_in_one_file, v4_inside_target, write_files
 from fake_gguf import qwen3_4b, vocabulary
 from mock_hub import Padded
+from on_page import control, drop
 from playwright.sync_api import expect
+
+from dspark_calc.catalog.targets import PRESETS
 
 FLASH_PARAMS, PLANNED_PARAMS = 19_845_850_983, 1_393_133_569
 SMALL = {"model.safetensors": header_file({"w": ("BF16", [4, 4])})}
@@ -147,26 +150,17 @@ def test_two_local_checkpoints_are_compared_and_exported(drafter, tmp_path):
 
 
 def test_a_dropped_file_is_read_and_its_markup_stays_text(drafter):
-    drop(drafter, "#checkpoint-slot", "<b>a.safetensors", header_file({"<img src=x>.0.w": ("BF16", [5])}))
+    drop(drafter, "#checkpoint-slot", {"<b>a.safetensors": header_file({"<img src=x>.0.w": ("BF16", [5])})})
     expect(drafter.locator("#answer")).to_contain_text("<b>a.safetensors has 5 parameters")
     expect(drafter.locator("#sections")).to_contain_text("<img src=x>.0")
 
 
-def drop(page, selector, name, content):
-    make = """([name, bytes]) => {
-      const files = new DataTransfer();
-      files.items.add(new File([new Uint8Array(bytes)], name));
-      return files;
-    }"""
-    page.locator(selector).dispatch_event("drop", {"dataTransfer": page.evaluate_handle(make, [name, list(content)])})
-
-
 def test_two_files_of_one_name_and_size_stay_apart_and_swap(drafter):
     bf16, f16 = (header_file({"w": (dtype, [4, 4])}) for dtype in ("BF16", "F16"))
-    drop(drafter, "#checkpoint-slot", "model.safetensors", bf16)
+    drop(drafter, "#checkpoint-slot", {"model.safetensors": bf16})
     expect_figure(drafter, "params", 16)
     drafter.get_by_label("Compare with", exact=True).select_option(label="A second checkpoint")
-    drop(drafter, "#answer", "model.safetensors", f16)
+    drop(drafter, "#answer", {"model.safetensors": f16})
     sections = drafter.locator("#sections")
     expect(sections).to_contain_text("First: model.safetensors (BF16). Second: model.safetensors (F16)")
     expect(drafter.locator("#second-checkpoint-name")).to_have_text("model.safetensors")
@@ -216,3 +210,28 @@ def test_replies_that_a_page_cannot_take_at_their_word(drafter, mock_hub):
     read(drafter, "https://modelscope.cn/models/acme/large")
     expect_figure(drafter, "params", 16)
     expect(drafter.locator("[data-notice=listing_cut]")).to_be_visible()
+
+
+def test_two_dropped_files_of_one_name_are_refused(drafter):
+    drop(drafter, "#checkpoint-slot", [*SMALL.items()] * 2)
+    expect(drafter.locator("#checkpoint-problem")).to_contain_text("Two of these files are named model.safetensors")
+
+
+def test_drafters_are_added_by_id_and_by_a_search_and_removed(open_page, mock_hub):
+    small = PRESETS["Qwen/Qwen3-4B"] | {"num_hidden_layers": 4}
+    dflash = small | {"architectures": ["DFlashDraftModel"], "block_size": 16, "num_target_layers": 36}
+    dflash |= {"dflash_config": {"target_layer_ids": [1, 9, 17, 25, 33], "mask_token_id": 151669}}
+    models = {"tiny": small, "Qwen3-4B-DFlash": dflash, "Qwen3-4B-DFlash-wide": dflash | {"hidden_size": 4096}}
+    for name, config in models.items():
+        mock_hub.add(f"acme/{name}", {"config.json": json.dumps(config).encode()})
+    page = open_page("view=serve")
+    page.fill("#add-drafter-model", "acme/tiny")
+    page.keyboard.press("Enter")
+    expect(control(page, "serving.drafter")).to_have_value("acme/tiny")
+    page.click("#add-drafter-search")
+    expect(page.locator("#add-drafter-list span")).to_have_text(["acme/tiny", "acme/Qwen3-4B-DFlash"])
+    page.get_by_role("button", name="Remove acme/tiny").click()
+    expect(control(page, "serving.drafter")).to_have_value("auto")
+    page.click("nav [data-view=decide]")
+    expect(page.locator("main")).to_contain_text("Qwen3-4B-DFlash")
+    expect(page.locator("#stale")).to_be_hidden()

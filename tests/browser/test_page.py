@@ -3,10 +3,12 @@
 import json
 import re
 
-from on_page import control, expect_cache_of, expect_report, export, figure, unfold
+import pytest
+from engine_outputs import VLLM_LOG
+from on_page import control, drop, expect_cache_of, expect_report, export, figure, unfold
 from playwright.sync_api import expect
 
-from dspark_calc import Scenario, read_permalink, read_scenario, write_permalink
+from dspark_calc import Scenario, read_permalink, read_scenario, write_permalink, write_scenario
 from dspark_calc.scenario.permalink import linked_document
 from dspark_calc.views.examples import EXAMPLES
 from dspark_calc.views.registry import VIEWS
@@ -202,6 +204,46 @@ def test_an_exported_plan_opens_again(warm_page):
     expect_cache_of(page, {"data.samples": 900_000})
     page.set_input_files("#scenario-file", files["json"])
     expect_cache_of(page, {"data.samples": 800_000})
+    control(page, "data.samples").fill("900000")
+    page.set_input_files("#scenario-file", files["markdown"])
+    expect(control(page, "data.samples")).to_have_value("800000")
+
+
+@pytest.mark.parametrize("place", ["#answer", "#card-target", "#data-set"])
+def test_a_scenario_file_opens_wherever_it_is_dropped(warm_page, place):
+    page = warm_page()
+    drop(page, place, {"trial.json": write_scenario(Scenario().changed({"data.samples": 7000})).encode()})
+    expect_cache_of(page, {"data.samples": 7000})
+
+
+def test_a_file_dropped_on_engine_output_is_read(warm_page):
+    page = warm_page("view=serve")
+    drop(page, '[name="serving.log"]', {"vllm.log": VLLM_LOG.encode("utf-16")})
+    expect(control(page, "serving.log")).to_have_value(VLLM_LOG)
+    expect_report(page, "serve", Scenario().changed({"serving.log": VLLM_LOG}))
+
+
+def test_a_speed_typed_key_by_key_is_one_measurement(warm_page):
+    page, speed = warm_page("view=serve"), "serving.speculative_tokens_per_second"
+    steps = [{speed: "250"}, {"serving.users": "16"}, {speed: "180"}]
+    expected = Scenario()
+    for changes in steps:
+        [(path, text)] = changes.items()
+        unfold(page, path).fill("")
+        control(page, path).press_sequentially(text, delay=150)
+        expected = expected.changed(changes)
+    page.wait_for_url(lambda url: read_permalink(url).value(speed) == 180)
+    assert len(expected.measured.runs) == 1
+    assert read_permalink(page.url) == expected
+
+
+def test_the_link_is_copied_while_a_field_is_refused(warm_page):
+    page = warm_page()
+    control(page, "data.epochs").fill("x")
+    page.click("#copy-link")
+    expect(page.locator("#copy-link")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == page.url
+    assert linked_document(page.url)["data"]["epochs"] == "x"
 
 
 def test_the_answer_leads_to_launch_files_that_download(warm_page):

@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 
 from dspark_calc.views.registry import VIEWS
 
-OUTSIDE_THEIR_FRAMES = """[...document.querySelectorAll(".plot .label text, td.action button")].filter((element) => {
+OUTSIDE_THEIR_FRAMES = """[...document.querySelectorAll(".plot .label text, td:last-child")].filter((element) => {
   const [box, frame] = [element, element.closest(".plot, .scroller")].map((each) => each.getBoundingClientRect());
-  return box.left < frame.left - 1 || box.right > frame.right + 1;
+  return box.width && (box.left < frame.left - 1 || box.right > frame.right + 1);
 }).map((element) => `${element.textContent} in ${element.closest("[id]").id}`)"""
 
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from on_page import control, drop, unfold
 from playwright.sync_api import expect
 
 from dspark_calc import Scenario, preset_changes, read_permalink, target_of, write_permalink
@@ -47,15 +48,7 @@ def test_a_cut_off_paste_is_kept_and_gets_its_line(open_page):
 def test_a_dropped_file_is_read_and_its_name_stays_text(open_page):
     page = open_page()
     name = "<img src=x onerror=alert(1)>"
-    transfer = page.evaluate_handle(
-        """([bytes, name]) => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([new Uint8Array(bytes)], name));
-            return transfer;
-        }""",
-        [list(QWEN3_8B.encode("utf-16")), f"{name}.json"],
-    )
-    page.dispatch_event("#card-target", "drop", {"dataTransfer": transfer})
+    drop(page, "#card-target", {f"{name}.json": QWEN3_8B.encode("utf-16")})
     expect(drafter_params(page)).to_have_text("1,126,422,017")
     expect(page.locator("#target-title")).to_have_text(name)
     expect(page.locator("main img")).to_have_count(0)
@@ -122,3 +115,37 @@ def test_a_manual_edit_keeps_the_name_the_bits_and_the_layout(warm_page):
         expect(page.locator("#target-summary")).to_contain_text(f" {typed} hybrid layers")
     expect(page.locator("#target-params")).to_have_text(f"{before.params:,} parameters")
     assert read_permalink(page.url) == start
+
+
+def test_tabs_and_a_reload_keep_both_drafts_with_their_marks(open_page):
+    page = open_source(open_page, "Manual")
+    typed = {"typed.hidden_size": "4O96", "typed.layers": "48"}
+    for field, text in typed.items():
+        page.fill(f'[id="{field}"]', text)
+    page.get_by_role("radio", name="Paste").check()
+    page.fill("#target-text", QWEN3_8B[:50])
+    expect(page.locator(".invalid")).to_have_count(2)
+    page.reload()
+    expect(page.locator(".invalid .problem:visible")).to_contain_text("cut off", timeout=90_000)
+    expect(page.locator("#target-certainty")).to_have_text("out of date")
+    page.get_by_role("radio", name="Manual").check()
+    expect(page.locator(".invalid .problem:visible")).to_contain_text("“4O96” is not a number")
+    assert {field: page.input_value(f'[id="{field}"]') for field in typed} == typed
+    page.get_by_role("radio", name="Preset").check()
+    page.select_option("#target-preset", "Qwen/Qwen3-4B")
+    expect(page.locator("#stale")).to_be_hidden()
+
+
+def test_a_pasted_config_that_was_set_aside_says_so_and_can_be_used_again(warm_page):
+    page = warm_page()
+    page.get_by_role("radio", name="Paste").check()
+    page.fill("#target-text", QWEN3_8B)
+    unfold(page, "target.name").fill("acme/ours")
+    page.press("#target-text", "Enter")
+    expect(page.locator("#target-title")).to_have_text("acme/ours")
+    page.select_option("#target-preset", "Qwen/Qwen3-14B", force=True)
+    expect(page.locator('[data-field="target-text"]')).to_contain_text("Not in use")
+    page.click("#target-use-text")
+    expect(page.locator("#target-params")).to_have_text("8,190,735,360 parameters")
+    expect(control(page, "target.name")).to_have_value("")
+    page.fill("#target-text", "")

@@ -12,6 +12,16 @@ def read(path, text):
     [
         ("training.disk_tb", "8tb", 8),
         ("training.disk_tb", "8T", 8),
+        ("training.disk_tb", "8 terabyte", 8),
+        ("training.disk_tb", "500 gigs", 0.5),
+        ("training.memory_gib", "24 gibibytes", 24),
+        ("training.count", "4 cards", 4),
+        ("serving.count", "2 GPUs", 2),
+        ("data.samples", "40k conversations", 40_000),
+        ("serving.host_bandwidth_gb_s", "DDR5-6000, two channels", 96),
+        ("serving.host_bandwidth_gb_s", "ddr5 6000", 96),
+        ("serving.host_bandwidth_gb_s", "dual-channel DDR4-3200 MHz", 51.2),
+        ("serving.host_bandwidth_gb_s", "DDR5-4800 (12 channels)", 460.8),
         ("training.disk_tb", "500 GB", 0.5),
         ("training.disk_tb", "2,000\u00a0GB", 2),
         ("training.disk_tb", "1 TiB", 1.099511627776),
@@ -89,3 +99,9 @@ def test_an_amounts_sign_sets_the_currency_unless_another_is_named():
     assert Scenario().changed({"payback.one_off_cost": "$9", "payback.currency": "CAD"}).payback.currency == "CAD"
     with pytest.raises(InputError, match="is in EUR, but the currency is “USD”"):
         Scenario().changed({"payback.one_off_cost": "4500 €", "payback.currency": "USD"})
+
+
+@pytest.mark.parametrize("text", ["4 x DDR5-6000", "LPDDR5X-8533", "64 GB DDR5-6000"])
+def test_memory_whose_channels_cannot_be_told_is_asked_about(text):
+    with pytest.raises(InputError, match="2 channels"):
+        read("serving.host_bandwidth_gb_s", text)

@@ -35,10 +35,7 @@ _COUNTS = {
     "twelve": 12,
 }
 _MEMORY_MODULE = re.compile(r"(?P<low_power>lp)?ddr[3-6]x?[- @]*(?P<transfers>[1-9][0-9]{2,4})(?![0-9]) ?(?:mt/s|mhz)?")
-_CHANNELS = re.compile(
-    rf"(?:in )?(?P<count>[0-9]{{1,2}}|{'|'.join(_COUNTS)})(?:[- ]?(?:channels?|ch)| ?[x×])"
-    r"|[x×] ?(?P<times>[0-9]{1,2})"
-)
+_CHANNELS = re.compile(rf"(?:in )?(?P<count>[0-9]{{1,2}}|{'|'.join(_COUNTS)})[- ]?(?:channels?|ch)")
 
 
 def _sizes(spellings: Mapping[str, int | Fraction]) -> dict[str, Fraction]:
@@ -150,11 +147,12 @@ def _memory_rate_gb_s(text: str) -> Decimal | None:
         return None
     rest = _MEMORY_MODULE.sub(" ", text.lower(), count=1).strip(" ,;()")
     channels = _CHANNELS.fullmatch(rest)
+    # A count of modules tells nothing: a desktop's four share two channels.
     if found["low_power"] or (rest and channels is None):
         raise InputError(
             f"{quoted(text)} does not tell the bus's width. Write it like “DDR5-6000, 2 channels”, or in GB/s."
         )
-    count = (channels["count"] or channels["times"]) if channels else "2"
+    count = channels["count"] if channels else "2"
     return Decimal(found["transfers"]) * 8 * int(_COUNTS.get(count, count)) / 1000
 
 
