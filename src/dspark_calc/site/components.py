@@ -20,17 +20,11 @@ WHEEL_PINS = PINS / "wheels.txt"
 WHEEL_TAGS = ("--python-version=3.14", "--platform=pyemscripten_2026_0_wasm32", "--platform=manylinux2014_x86_64")
 LIBRARY_ROOT = "/library"
 OVERLAY = {
-    name: Path(__file__).parent / "overlay" / source
-    for name, source in [
-        ("sitecustomize.py", "quick_start.py"),
-        ("asyncio.py", "no_event_loop.py"),
-        ("pyodide/webloop.py", "no_event_loop.py"),
-        ("pyodide/_package_loader.py", "no_package_loader.py"),
-        ("pydantic/plugin/_loader.py", "no_plugins.py"),
-        ("tempfile.py", "no_temporary_files.py"),
-        ("zoneinfo/__init__.py", "no_time_zones.py"),
-    ]
+    "sitecustomize.py": Path(__file__).parent / "quick_start.py",
+    "asyncio.py": Path(__file__).parent / "no_event_loop.py",
+    "pyodide/webloop.py": Path(__file__).parent / "no_event_loop.py",
 }
+"""Modules that the build lays over Pyodide's library."""
 
 
 def npm_packages() -> Path:
@@ -65,9 +59,8 @@ def library() -> Path:
         with zipfile.ZipFile(npm_packages() / "pyodide/python_stdlib.zip") as stdlib:
             stdlib.extractall(folder)
         shutil.copytree(wheels(), folder, dirs_exist_ok=True)
+        shutil.rmtree(folder / "asyncio")
         for name, source in OVERLAY.items():
-            # A package of the same name would win over the module.
-            shutil.rmtree(folder / name.removesuffix(".py"), ignore_errors=True)
             shutil.copyfile(source, folder / name)
         run_in_pyodide("compile the library", "compile_library", {"/staged": folder})
 

@@ -11,8 +11,7 @@ from dspark_calc.site.components import npm_packages, wheels
 RULE = "=" * 79
 PYODIDE_NOTICE = """\
 Source: https://github.com/pyodide/pyodide
-The build leaves out the modules that the page does not use, and puts stand-ins in place of pyodide.webloop and
-pyodide._package_loader.
+The build leaves out the modules that the page does not use, and puts a stand-in in place of pyodide.webloop.
 """
 COMPILED_INTO_PYODIDE = {
     "Emscripten": "Copyright (c) 2010-2014 Emscripten authors, see AUTHORS file.",
@@ -22,8 +21,7 @@ COMPILED_INTO_PYODIDE = {
 PAGE_LIBRARIES = ("@observablehq/plot", "@huggingface/tokenizers", "hyparquet", "hyparquet-compressors")
 PYTHON_NOTICE = """\
 Source: https://github.com/python/cpython
-The build ships the modules that the page uses as bytecode, and puts stand-ins in place of asyncio, tempfile and
-zoneinfo.
+The build ships the modules that the page uses as bytecode, and puts a stand-in in place of asyncio.
 Python incorporates other software, among it zlib, Expat, libffi, libmpdec and Zstandard. Their notices are at
 https://docs.python.org/3/license.html
 """

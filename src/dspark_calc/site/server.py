@@ -1,34 +1,18 @@
-"""A local server that answers as GitHub Pages does: static files, gzip and ETags."""
+"""Serves a built site on this machine, with the standard library's file server."""
 
 import errno
-import gzip
-import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Self
-from urllib.parse import unquote, urlsplit
+from typing import Any, Self
 
 from dspark_calc.core.errors import InputError
 
 HOST = "127.0.0.1"
 HIGHEST_PORT = 65535
 PORTS_TRIED = 20
-TEXT_TYPES = {
-    ".css": "text/css",
-    ".html": "text/html",
-    ".js": "text/javascript",
-    ".mjs": "text/javascript",
-    ".svg": "image/svg+xml",
-    ".txt": "text/plain",
-}
-COMPRESSED_TYPES = {suffix: f"{kind}; charset=utf-8" for suffix, kind in TEXT_TYPES.items()} | {
-    ".wasm": "application/wasm"
-}
 
 
 class SiteServer(ThreadingHTTPServer):
@@ -42,17 +26,6 @@ class SiteServer(ThreadingHTTPServer):
         self.prefix = prefix
         self.url = f"http://{HOST}:{self.server_port}{prefix}"
 
-    def find(self, target: str) -> Path | None:
-        path = unquote(urlsplit(target).path)
-        if not path.startswith(self.prefix) or "\0" in path:
-            return None
-        name = path.removeprefix(self.prefix) or "index.html"
-        with suppress(OSError):
-            file = (self.folder / name).resolve()
-            if file.is_relative_to(self.folder) and file.is_file():
-                return file
-        return None
-
     @contextmanager
     def in_background(self) -> Iterator[Self]:
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -62,57 +35,29 @@ class SiteServer(ThreadingHTTPServer):
             finally:
                 self.shutdown()
 
-    def sent(self, target: str, status: int, body_bytes: int) -> None:
-        """Called for each answer, for subclasses that keep count."""
 
-
-class SiteHandler(BaseHTTPRequestHandler):
+class SiteHandler(SimpleHTTPRequestHandler):
     server: SiteServer
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+    # A browser refuses these under any other type, and Windows may have registered one.
+    extensions_map = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}  # noqa: RUF012
 
-    def do_GET(self) -> None:
-        file = self.server.find(self.path)
-        if file is None:
-            self._answer(HTTPStatus.NOT_FOUND, {"Content-Type": "text/plain"}, b"Not found\n")
-            return
-        compress = file.suffix in COMPRESSED_TYPES and "gzip" in self.headers.get("Accept-Encoding", "")
-        body, etag = _encoded(file, file.stat().st_mtime_ns, compress)
-        # An asset's address changes with its content. The entry points must show a new build at once.
-        lasting = file.is_relative_to(self.server.folder / "assets")
-        headers = {"ETag": etag, "Cache-Control": "max-age=600" if lasting else "no-cache", "Vary": "Accept-Encoding"}
-        if self.headers.get("If-None-Match") == etag:
-            self._answer(HTTPStatus.NOT_MODIFIED, headers, b"")
-            return
-        headers["Content-Type"] = COMPRESSED_TYPES.get(file.suffix, "application/octet-stream")
-        self._answer(HTTPStatus.OK, headers | ({"Content-Encoding": "gzip"} if compress else {}), body)
-
-    do_HEAD = do_GET
-
-    def _answer(self, status: HTTPStatus, headers: dict[str, str], body: bytes) -> None:
-        self.server.sent(self.path, status, len(body))
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        if body or status == HTTPStatus.OK:
-            self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    def handle(self) -> None:
+    def __init__(self, request: Any, address: Any, server: SiteServer) -> None:
         # A browser may hang up at any moment.
         with suppress(ConnectionError):
-            super().handle()
+            super().__init__(request, address, server, directory=str(server.folder))
+
+    def translate_path(self, path: str) -> str:
+        """An empty path names no file."""
+        prefix = self.server.prefix
+        return super().translate_path(path[len(prefix) - 1 :]) if path.startswith(prefix) else ""
+
+    def end_headers(self) -> None:
+        # So that a new build shows at once.
+        self.send_header("Cache-Control", "no-cache")
+        super().end_headers()
 
     def log_message(self, format: str, *args: object) -> None:
         """Keeps the terminal quiet."""
-
-
-@lru_cache(maxsize=128)
-def _encoded(file: Path, modified_ns: int, compress: bool) -> tuple[bytes, str]:
-    body = gzip.compress(file.read_bytes(), compresslevel=6, mtime=0) if compress else file.read_bytes()
-    return body, f'"{hashlib.sha256(body).hexdigest()[:16]}"'
 
 
 def open_server(folder: Path, port: int) -> SiteServer:

@@ -1,4 +1,7 @@
-"""Stands in for asyncio and pyodide.webloop. Pyodide loads both as it starts, and the page awaits nothing in Python."""
+"""Stands in for asyncio and pyodide.webloop, which Pyodide loads as it starts.
+
+The page awaits nothing in Python, and with the real ones its download would pass its budget.
+"""
 
 
 def _initialize_event_loop() -> None:

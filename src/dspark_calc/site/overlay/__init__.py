@@ -1,1 +1,0 @@
-"""Modules that the build lays over Pyodide's library, so that Python starts sooner."""
