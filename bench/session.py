@@ -47,7 +47,8 @@ class _PagesHandler(SiteHandler):
         file = Path(self.translate_path(self.path))
         file = file / "index.html" if file.is_dir() else file
         if not file.is_file():
-            return self.send_error(HTTPStatus.NOT_FOUND)
+            self.send_error(HTTPStatus.NOT_FOUND)
+            return
         is_packed = file.suffix not in (".bin", ".whl")
         body = _gzipped(file.read_bytes()) if is_packed else file.read_bytes()
         etag = f'"{zlib.crc32(body)}"'
