@@ -77,6 +77,8 @@ REPLIES = {
     "responses": responses,
     "anthropic": anthropic,
     "anthropic batch": lambda text: {"type": "succeeded", "message": anthropic(text)},
+    "parts": lambda text: [{"type": "redacted_thinking", "data": BASE64}, {"text": text, "type": "text"}],
+    "encoded twice": lambda text: json.dumps(json.dumps(openai(text))),
     "gemini": gemini,
     "ollama chat": lambda text: {"model": "m", "message": said(text), "done": True},
     "ollama generate": lambda text: {"model": "m", "response": text, "done": True, "context": [1, 2]},
@@ -150,6 +152,16 @@ def test_every_request_with_every_reply_gives_the_same_messages(stored):
             if (stored, replying) != (as_text, "several draws"):
                 found = read_row(stored(request("Why?") | {"response": reply("Because.")}))
                 assert found.messages == [user("Why?"), said("Because.")], (asking, replying)
+
+
+@pytest.mark.parametrize("reply", ["openai", "gemini", "responses", "ollama chat", "ollama generate", "converse"])
+def test_a_replys_own_keys_may_stand_in_the_row(reply):
+    assert read_row({"messages": [user("Why?")]} | REPLIES[reply]("Because.")).messages[1] == said("Because.")
+
+
+def test_a_reply_without_its_request_says_so():
+    with pytest.raises(BadRow, match="a reply in “response”, but not its request"):
+        read_row({"custom_id": "1", "response": REPLIES["openai batch"]("Because.")})
 
 
 @pytest.mark.parametrize("answer", NO_ANSWERS, ids=lambda answer: str(answer)[:30])

@@ -57,6 +57,8 @@ def _fault(error: json.JSONDecodeError) -> str:
         return "is cut off"
     if rest.startswith(("//", "/*", "#")):
         return "is not valid JSON (comments are not allowed)"
+    if rest.startswith("```"):
+        return "is not valid JSON (remove the code fence)"
     if before.endswith(",") and rest.startswith(("}", "]")):
         return "is not valid JSON (a trailing comma is not allowed)"
     return f"is not valid JSON ({error.msg.removesuffix(' at').lower()})"

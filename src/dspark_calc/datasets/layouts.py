@@ -18,6 +18,7 @@ from dspark_calc.datasets.messages import (
     described,
     fields,
     first,
+    first_name,
     is_blank,
     plain_name,
     role_of,
@@ -29,19 +30,33 @@ TOO_LONG = f"is longer than the limit of {MAX_ROW_BYTES / 1e6:g} MB for one row 
 
 # By their plain names. The first of each that a row fills is taken.
 _MESSAGE_COLUMNS = ("messages", "conversations", "conversation", "dialogue", "chat", "contents", "inputmessages")
-_PROMPT_COLUMNS = ("prompt", "instruction", "question", "query", "problem", "input", "inputs", "user", "turns")
+_PROMPT_COLUMNS = (
+    "prompt",
+    "instruction",
+    "question",
+    "query",
+    "problem",
+    "input",
+    "inputs",
+    "inputtext",
+    "user",
+    "turns",
+)
 _REQUEST_COLUMNS = ("request", "requestbody", "body", "params", "modelinput", "inputbodyjson", "proxyserverrequest")
 _ANSWER_COLUMNS = (
     *("response", "completion", "output", "solution", "answer", "chosen", "targets", "assistant", "reply", "responses"),
     *("outputs", "responsebody", "modeloutput", "outputbodyjson", "preferredoutput", "outputmessages"),
+    *("outputtext", "generatedtext", "generation", "completions"),
 )
+_REPLY_KEYS = ("choices", "candidates", "message", "content")
+"""Where a reply's own keys stand in the row, beside its request's."""
 _CONTEXT_COLUMNS = ("input", "context")
 _SYSTEM_COLUMNS = ("system", "systemprompt", "systeminstruction", "instructions")
 _SIGNS_OF_A_REQUEST = {"model", "messages", "contents", "inputbodyjson"}
-_ASKING = (*_MESSAGE_COLUMNS, *_PROMPT_COLUMNS, *_REQUEST_COLUMNS)
+_ASKING = (*_MESSAGE_COLUMNS, *_REQUEST_COLUMNS, *_PROMPT_COLUMNS)
 COLUMNS = {
     *(*_ASKING, *_ANSWER_COLUMNS, *_CONTEXT_COLUMNS, *_SYSTEM_COLUMNS, *REASONING_KEYS),
-    *("history", "choices", "tools", "chattemplatekwargs"),
+    *(*_REPLY_KEYS, "history", "tools", "chattemplatekwargs"),
 }
 # A logged request or reply that is not whole JSON: cut off, streamed, or printed by Python.
 _LOG_AS_TEXT = re.compile(
@@ -50,6 +65,7 @@ _LOG_AS_TEXT = re.compile(
     r"""["'](messages|created_at))["'])"""
 )
 _DEEPEST_WRAPPING = 4
+_ASKERS = ("system", "user")
 
 
 class UnknownLayout(BadRow):
@@ -89,17 +105,21 @@ def read_conversation(text: str, *, needs_answer: bool = True) -> Conversation:
     if "user" in row and spelled.keys() & {*_MESSAGE_COLUMNS, *_REQUEST_COLUMNS}:
         del row["user"]  # In a log it is an id.
     column, field, request = _request_in(row)
-    answer = next((name for name in _ANSWER_COLUMNS if name in row), "choices" if _is_reply(row) else "")
-    reply = _reply_turns(row if answer == "choices" else row.get(answer), row, spelled.get(answer, ""))
+    answer = first_name(row, _ANSWER_COLUMNS)
+    if not answer and (inline := first_name(row, _REPLY_KEYS)) and _is_reply(row):
+        answer, row = inline, row | {inline: row}
+    reply = _reply_turns(row[answer], row, spelled[answer]) if answer else []
     if reply[1:] and role_of(reply[0]) != ASSISTANT and not first(request, _MESSAGE_COLUMNS):
         # A preference set's chosen answer repeats its prompt.
         column, field, answer, request = answer, "messages", "", request | {"messages": reply}
     if not column:
         empty = next((spelled[name] for name in _ASKING if name in spelled and name not in row), None)
+        if not empty and _is_reply(row.get(answer)):
+            raise BadRow(f"has a reply in {quoted(spelled[answer])}, but not its request. Join the two in each row")
         raise BadRow(f"has no prompt: {quoted(empty)} is {described(found[empty])}") if empty else UnknownLayout(found)
     turns = _request_turns(request, field, spelled[column])
     if (system := first(request, _SYSTEM_COLUMNS)) and role_of(turns[0]) != "system":
-        parts = system.get("parts", system) if isinstance(system, dict) else system
+        parts = held["parts"] if isinstance(held := unpacked(system), dict) and "parts" in held else system
         transcript.add([{"role": "system", "content": parts}], "system")
     transcript.add(turns, spelled[column])
     messages = transcript.messages
@@ -109,7 +129,7 @@ def read_conversation(text: str, *, needs_answer: bool = True) -> Conversation:
     else:
         answer = ""
     has_media = transcript.has_media or not request.keys().isdisjoint(MEDIA_KEYS)
-    if not has_media and not any(message["content"].strip() for message in messages if message["role"] != ASSISTANT):
+    if not has_media and not any(message["content"].strip() for message in messages if message["role"] in _ASKERS):
         raise BadRow(f"has no prompt in {quoted(spelled[column])}")
     if needs_answer and not any(map(_is_answer, messages[1:])):
         empty = next((spelled[name] for name in _ANSWER_COLUMNS if name in spelled), None)
@@ -148,7 +168,7 @@ def _is_dialogue(value: object) -> bool:
 
 def _request_in(row: dict[str, Any], depth: int = 0) -> tuple[str, str, dict[str, Any]]:
     """The column that asks, the field that holds the prompt, and the fields of the row and of a request in it."""
-    for column in (name for name in (*_MESSAGE_COLUMNS, *_REQUEST_COLUMNS, *_PROMPT_COLUMNS) if name in row):
+    for column in filter(row.__contains__, _ASKING):
         value = unpacked(row[column])
         if is_blank(value):
             continue
@@ -182,10 +202,13 @@ def _request_turns(request: dict[str, Any], column: str, spelling: str) -> list[
             raise BadRow(f"has {len(prompt):,} texts in {quoted(spelling)}, in place of one prompt")
         prompt = prompt[0]
     parts = prompt if isinstance(prompt, list) else [prompt]
-    for context in (request[name] for name in _CONTEXT_COLUMNS if name in request and name != column):
+    for name in (name for name in _CONTEXT_COLUMNS if name in request and name != column):
+        context = request[name]
+        # Beside a whole prompt, a context that is no text is a log's own, or Ollama's token ids.
+        if (column, name) == ("prompt", "context") and not isinstance(context, str):
+            continue
         for passage in context if isinstance(context, list) else [context]:
-            # Ollama's context is a list of token ids.
-            parts = parts if type(passage) is int else [*parts, "\n", passage]
+            parts = [*parts, "\n", passage]
     return [
         *_history(unpacked(request.get("history", []))),
         {"role": "user", "content": parts if parts[1:] else prompt},
@@ -206,7 +229,9 @@ def _history(history: Any) -> list[Any]:
 
 def _inside_reply(value: object) -> Any:
     """The next level of a vendor's reply, or None for anything else."""
-    match fields(value) if isinstance(value, dict) else None:
+    if not isinstance(value, dict):
+        return None
+    match fields(value):
         case {"choices": [{"message": inner} | {"text": inner}, *_]}:  # OpenAI's chat and completions
             return inner or ""
         case {"candidates": [{"content": dict(content)}, *_]}:  # Gemini
@@ -241,8 +266,6 @@ def _reply_turns(reply: Any, row: dict[str, Any], spelling: str) -> list[Any]:
             reply = inner
         else:
             break
-    if reply is None:
-        return []
     turns = value if isinstance(value, list) else [value]
     # JSON text can be the answer itself, with a "role" or a "type" of its own.
     if _is_dialogue(turns) and (value is reply or ASSISTANT in map(role_of, turns)):
@@ -255,7 +278,8 @@ def _reply_turns(reply: Any, row: dict[str, Any], spelling: str) -> list[Any]:
             raise BadRow(f"has a reply without an answer in {quoted(spelling)}, with {described(value)}")
     if isinstance(reply, dict) and "content" in reply and "type" not in reply:
         return [reply | {"role": ASSISTANT}]
-    return [{"role": ASSISTANT, "content": reply, "reasoning": first(row, REASONING_KEYS)}]
+    thought = first(row, REASONING_KEYS)
+    return [{"role": ASSISTANT, "content": reply} | ({"reasoning": thought} if thought else {})]
 
 
 def _refuse_broken_log(value: object, spelling: str) -> None:

@@ -3,8 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from pydantic_core import from_json
@@ -28,6 +29,7 @@ _ROLES = {
     }.items()
     for alias in aliases
 }
+_PLAIN_SPEAKERS = ("user", ASSISTANT, "system", "human", "gpt")
 # The kinds of part. A part's kind is its type, or for Gemini and Bedrock its key.
 _TEXTS = ("text", "inputtext", "outputtext", "summarytext", "reasoningtext", "refusal")
 _THOUGHTS = ("thinking", "reasoning", "reasoningcontent")
@@ -35,7 +37,6 @@ _CALLS = ("tooluse", "servertooluse", "customtoolcall", *_CALLERS)
 _RESULTS = ("toolresult", "functionresponse", "functioncalloutput", "customtoolcalloutput", "toolcallresponse")
 _UNSEEN = ("redactedthinking", "cachepoint", "thoughtsignature", "stepstart")
 _MEDIA = re.compile("image|audio|video|file|document|inlinedata|blob|media")
-_PARTS_AS_TEXT = re.compile(r'\[\s*\{\s*"type":\s*"((in|out)put_)?(text|image|image_url)"')
 _DATA_ADDRESS = re.compile(r"data:[\w/+.=;-]{0,99};base64,[\w+/=]*", re.ASCII)
 _BASE64 = re.compile(r"(?=.{0,199}[a-z])(?=.{0,199}[A-Z])(?=.{0,199}\d)(?:[A-Za-z\d+/]{60,}+\r?\n?)++[A-Za-z\d+/=\n]*")
 _SHORTEST_BASE64 = 200
@@ -53,8 +54,9 @@ def described(value: object) -> str:
     return "a list" if isinstance(value, list) else quoted(value if isinstance(value, str) else json.dumps(value))
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
-    return name.lower().replace("_", "").replace("-", "").replace(" ", "")
+    return name.strip().lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
 def fields(holder: dict[str, Any]) -> dict[str, Any]:
@@ -69,14 +71,21 @@ def is_blank(value: object) -> bool:
 
 
 def first(found: dict[str, Any], names: Iterable[str]) -> Any:
-    return next((found[name] for name in names if name in found), None)
+    return found.get(first_name(found, names))
+
+
+def first_name(found: Container[str], names: Iterable[str]) -> str:
+    for name in names:
+        if name in found:
+            return name
+    return ""
 
 
 def unpacked(value: Any) -> Any:
-    """Tables often keep a nested value as JSON text."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+    """Tables often keep a nested value as JSON text, and some encode that again."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{", '"[', '"{')):
         with suppress(ValueError):
-            return from_json(value)
+            return unpacked(from_json(value))
     return value
 
 
@@ -84,6 +93,8 @@ def role_of(turn: object) -> str | None:
     """None for what is no turn. OpenAI's Responses API has calls, results and reasoning as turns without a role."""
     if not isinstance(turn, dict):
         return None
+    if (speaker := turn.get("role")) in _PLAIN_SPEAKERS:
+        return _ROLES[speaker]
     found = fields(turn)
     if isinstance(speaker := first(found, ("role", "from")), str):
         return _ROLES.get(plain_name(speaker), speaker)
@@ -111,14 +122,14 @@ class Transcript:
     def add(self, turns: Iterable[object], column: str) -> None:
         self._column = column
         for turn in turns:
-            match turn:
-                # The commonest form, at its quickest.
-                case {"role": "user" | "assistant" as role, "content": str(text)} if len(turn) == 2 and text[:1] != "[":
-                    self._append({"role": role, "content": self._without_media(text)})
-                case dict():
-                    self._add_turn(turn)
-                case _:
-                    raise self._refusal(f"{described(turn)} in place of a message")
+            if not isinstance(turn, dict):
+                raise self._refusal(f"{described(turn)} in place of a message")
+            speaker, text = turn.get("role") or turn.get("from"), turn.get("content") or turn.get("value")
+            # The commonest forms, at their quickest.
+            if len(turn) == 2 and speaker in _PLAIN_SPEAKERS and isinstance(text, str) and text[0] not in '["':
+                self._append({"role": _ROLES[speaker], "content": self._without_media(text)})
+            else:
+                self._add_turn(turn)
 
     def _add_turn(self, turn: dict[str, Any]) -> None:
         found = fields(turn)
@@ -153,8 +164,8 @@ class Transcript:
 
     def _add_parts(self, content: Any, message: Message, key: str) -> None:
         """Their text goes to the message's `key`."""
-        if isinstance(content, str) and _PARTS_AS_TEXT.match(content):
-            content = unpacked(content)
+        if isinstance(listed := unpacked(content), list) and listed and _are_parts(listed):
+            content = listed
         is_result = message["role"] == "tool"
         if is_result and isinstance(content, list | dict) and not _are_parts(content):
             # A tool returns any JSON, and the model is given that as text.
@@ -209,7 +220,7 @@ class Transcript:
         return {"type": "function", "function": function} | ({"id": call_id} if call_id else {})
 
     def _without_media(self, text: str) -> str:
-        if len(text) >= _SHORTEST_BASE64 and _BASE64.fullmatch(text):
+        if len(text) >= _SHORTEST_BASE64 and " " not in text and _BASE64.fullmatch(text):
             self.has_media = True
             return ""
         if ";base64," in text:
@@ -235,7 +246,18 @@ class Transcript:
 
 
 _ANSWER_KEYS = ("content", "thinking", "tool_calls")
-_KINDS = (*_CALLS, *_RESULTS, *_THOUGHTS, *MEDIA_KEYS, "json", *_TEXTS, *_UNSEEN)
+_KINDS = (
+    *_CALLS,
+    *_RESULTS,
+    *_THOUGHTS,
+    *MEDIA_KEYS,
+    "inputimage",
+    "inputaudio",
+    "inputfile",
+    "json",
+    *_TEXTS,
+    *_UNSEEN,
+)
 
 
 def _kind_of(part: dict[str, Any]) -> str:
@@ -246,8 +268,8 @@ def _kind_of(part: dict[str, Any]) -> str:
 
 
 def _are_parts(content: list[Any] | dict[str, Any]) -> bool:
-    """A tool's own JSON can have any keys, so only a known type, or a known key alone, marks a part."""
+    """A tool's or a model's own JSON can have any keys, so only a known type, or a known key alone, marks a part."""
     return all(
-        isinstance(part, dict) and ("type" in part or len(part) == 1) and _kind_of(part) in (*_KINDS, "inputimage")
+        isinstance(part, dict) and ("type" in part or len(part) == 1) and _kind_of(part) in _KINDS
         for part in (content if isinstance(content, list) else [content])
     )

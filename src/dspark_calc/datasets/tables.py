@@ -33,9 +33,11 @@ def _rows(table: dict[str, Any]) -> list[Any]:
         return list(table.values()) if any(map(_is_row, table.values())) else []
     if {*map(type, columns.values())} == {list} and len({*map(len, columns.values())}) == 1:
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    index = next(iter(columns.values()))
-    if all(isinstance(cells, dict) and cells.keys() == index.keys() for cells in columns.values()):  # pandas' default
-        return [{name: cells[label] for name, cells in columns.items()} for label in index]
+    if {*map(type, columns.values())} == {dict}:  # pandas' default
+        labels = dict.fromkeys(label for cells in columns.values() for label in cells)
+        # Columns share their labels. A request and its reply share few keys.
+        if all(len(cells) > len(labels) / 2 for cells in columns.values()) and COLUMNS.isdisjoint(labels):
+            return [{name: cells.get(label) for name, cells in columns.items()} for label in labels]
     return []
 
 
