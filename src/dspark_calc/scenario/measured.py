@@ -168,28 +168,13 @@ def as_measured(scenario: Scenario, path: str) -> Scenario:
 
 
 def field_notes(scenario: Scenario) -> dict[str, str]:
-    return {path: f"Entered before the {parts_changed(scenario, [path])} changed." for path in outdated(scenario)}
-
-
-def outdated(scenario: Scenario) -> list[str]:
-    return [path for path in scenario.measured.setups or {} if changed_since(scenario, path)]
+    moved = (path for path in scenario.measured.setups or {} if changed_since(scenario, path))
+    return {path: f"Entered before the {parts_changed(scenario, [path])} changed." for path in moved}
 
 
 def parts_changed(scenario: Scenario, paths: Collection[str]) -> str:
     """Such as "model and load"."""
     return _listed([MEASUREMENTS[path].setup[name] for path in paths for name in changed_since(scenario, path)])
-
-
-def setups_of(scenario: Scenario) -> Setups:
-    return {
-        path: {name: typed_text(scenario.value(name)) for name in _RECORDED[path]} | _record(scenario, path)
-        for path in MEASUREMENTS
-        if scenario.value(path)
-    }
-
-
-def with_setups(scenario: Scenario, setups: Setups) -> Scenario:
-    return _recorded(scenario, setups, scenario.measured.runs)
 
 
 def _is_left_behind(before: Scenario, after: Scenario, path: str, entered: Collection[str], moved: Setup) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
@@ -306,6 +307,16 @@ def _inputs_then(scenario: Scenario, entry: str) -> Callable[[str], str]:
 
 
 def _measurement(inputs: Callable[[str], str], drafter: str, field: str = RUNS, **stated: Any) -> Measurement:
+    texts = tuple(map(inputs, (*MODEL, *LOAD, DRAFT_TOKENS, *_setup_paths(drafter))))
+    return _read_measurement(texts, drafter, field, tuple(stated.items()))
+
+
+@lru_cache(maxsize=MAX_MEASUREMENTS)
+def _read_measurement(
+    typed: tuple[str, ...], drafter: str, field: str, stated: tuple[tuple[str, Any], ...]
+) -> Measurement:
+    """Every option that is compared reads the same entries again."""
+    inputs = dict(zip((*MODEL, *LOAD, DRAFT_TOKENS, *_setup_paths(drafter)), typed, strict=True)).__getitem__
     specs = inputs_of(ServingInputs)
     users, replicas, prompt, answer = (specs[path.removeprefix("serving.")].read(inputs(path)) for path in LOAD)
     texts = {path: digest(inputs(path)) if path == CHECKPOINT[-1] else inputs(path) for path in _setup_paths(drafter)}
@@ -319,7 +330,7 @@ def _measurement(inputs: Callable[[str], str], drafter: str, field: str = RUNS, 
         "setup": {path: text for path, text in texts.items() if text},
     }
     try:
-        return Measurement(**values | {name: value for name, value in stated.items() if value is not None})
+        return Measurement(**values | {name: value for name, value in stated if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0]).replace("_", " ")

@@ -40,6 +40,7 @@ class Acceptance:
     """None where the length was measured."""
     narrowing: float = field(default=1, metadata={"json": False})
     """The share of the estimate's doubt that is left."""
+    _ranges: dict[int, Range] = field(default_factory=dict, repr=False, compare=False, metadata={"json": False})
 
     @property
     def is_measured(self) -> bool:
@@ -59,6 +60,11 @@ class Acceptance:
         return round(self.curves[nearest].length_at(draft_tokens), 10)
 
     def range_at(self, draft_tokens: int) -> Range:
+        if draft_tokens not in self._ranges:
+            self._ranges[draft_tokens] = self._range_at(draft_tokens)
+        return self._ranges[draft_tokens]
+
+    def _range_at(self, draft_tokens: int) -> Range:
         length = self.length_at(draft_tokens)
         if self.estimate is None:
             return Range(length, length, length)
@@ -95,7 +101,8 @@ class Acceptance:
         # However the others did, it accepts neither nothing nor everything.
         length = min(max(factor * estimated, (3 + estimated) / 4), (estimated + 3 * (drafted + 1)) / 4)
         curves = {drafted: shape.through(length, drafted)}
-        return replace(self, curves=curves, calibration=length / estimated, narrowing=narrowing).at(self.draft_tokens)
+        moved = replace(self, curves=curves, calibration=length / estimated, narrowing=narrowing, _ranges={})
+        return moved.at(self.draft_tokens)
 
 
 def estimated_acceptance(estimate: Estimate, usual_draft_tokens: int, draft_tokens: int) -> Acceptance:

@@ -69,9 +69,13 @@ def standings(service: Service) -> list[tuple[Measurement, Taken | None, Standin
     return [(measurement, taken, standing(measurement, taken)) for measurement, taken in found]
 
 
-def failures(service: Service, evidence: Evidence) -> Iterator[Notice]:
+def failures(service: Service) -> Iterator[Notice]:
     """A run that failed rules out its k from its load up, and every k unless another has run."""
-    own = [each for each in evidence.on(service) if each.service.case.drafter == service.case.drafter]
+    if not any(each.failure for each in service.scenario.measured.runs or ()):
+        return
+    own = [
+        each for each in evidence_of(service.scenario).on(service) if each.service.case.drafter == service.case.drafter
+    ]
     ran = [each.service for each in own if each.measurement.has_speed]
     for measurement, then in own:
         is_ruled_out = then.draft_tokens <= service.draft_tokens and measurement.users <= service.inputs.users

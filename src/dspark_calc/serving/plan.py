@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import given
-from dspark_calc.core.results import Breakdown, Range
+from dspark_calc.core.results import Breakdown, Notice, Range
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measured import is_current
 from dspark_calc.serving.acceptance import kept_share_of
@@ -61,21 +61,24 @@ def service_of(scenario: Scenario) -> Service:
         service = service.at(_best_draft_tokens(service, evidence))
     refuse_impossible_length(service, evidence)
     _refuse_beyond_block(service)
+    return service
+
+
+def _drafter_notices(service: Service) -> tuple[Notice, ...]:
     drafter, estimate = service.drafter, service.acceptance.estimate
-    notices = (
-        *failures(service, evidence),
-        *engine_notices(scenario, service.target, drafter, service.deployment.cluster),
+    return (
+        *failures(service),
+        *engine_notices(service.scenario, service.target, drafter, service.deployment.cluster),
         *drafter.notices,
         *(estimate.notices if estimate else ()),
     )
-    return replace(service, notices=notices)
 
 
 def _refuse_beyond_block(service: Service) -> None:
     """A planned block can still grow, and a measurement shows that an engine ran it: those get a warning."""
-    drafter, case = service.drafter, service.case
+    drafter = service.drafter
     trained = drafter.kind in ("published", "bundled") and drafter.method.passes == "block"
-    was_run = service.acceptance.is_measured or any(each.case.is_of(case) for each in service.timed)
+    was_run = service.acceptance.is_measured or any(each.case.is_of(service.case) for each in service.timed)
     if trained and not was_run and service.draft_tokens > drafter.block_size:
         message = f"This drafter was trained on blocks of {drafter.block_size}. Enter at most {drafter.block_size}."
         raise InputError(message, "serving.draft_tokens")
@@ -128,7 +131,7 @@ def _plan(service: Service, *, explained: bool = False) -> ServingPlan:
     memory, plain_memory = shown.memory(), shown.memory(0)
     of_plain = service.target, service.weights, service.baselines
     plain_fleet = service.deployment.once(lambda: fleet_of(service, 0), "fleet", *of_plain)
-    notices = (*memory_problems(service, memory, plain_memory), *service.notices)
+    notices = (*memory_problems(service, memory, plain_memory), *_drafter_notices(service))
     plain = shown.plain_timing(users) if users <= plain_memory.max_users else None
     plan = ServingPlan(
         fits=users <= memory.max_users,

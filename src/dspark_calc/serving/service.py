@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from dspark_calc.catalog.judgements import judged
-from dspark_calc.core.results import Notice, Range
+from dspark_calc.core.results import Range
 from dspark_calc.drafter import Drafter
 from dspark_calc.engines import Engine
 from dspark_calc.forward import Weights, network_of, weights_of
@@ -74,7 +74,6 @@ class Service:
     timed: tuple[Timed, ...] = ()
     """Of any drafter, on this hardware."""
     lookup_verified: float | None = None
-    notices: tuple[Notice, ...] = ()
     is_explained: bool = False
 
     @cached_property
@@ -106,16 +105,27 @@ class Service:
         return found.once(found.explained, "explained") if self.is_explained else found
 
     def at(self, draft_tokens: int) -> Self:
-        is_same = draft_tokens == self.draft_tokens
-        return self if is_same else replace(self, acceptance=self.acceptance.at(draft_tokens))
+        """What has been timed holds at any k, unless the room for recurrent states moves layers to the host."""
+        if draft_tokens == self.draft_tokens:
+            return self
+        moved = replace(self, acceptance=self.acceptance.at(draft_tokens))
+        if not self.target.state_bytes:
+            vars(moved).update(deployment=self.deployment, speculation=self.speculation, _memories=self._memories)
+        return moved
 
     def memory(self, draft_tokens: int | None = None) -> Memory:
         """Without a drafter at a k of 0."""
         drafted = self.draft_tokens if draft_tokens is None else draft_tokens
-        if drafted and self.speculation:
-            return memory_of(self.speculation.deployment, self.target, self.weights, self.drafter, drafted)
-        deployment, model = self.deployment, (self.target, self.weights)
-        return deployment.once(lambda: memory_of(deployment, *model, None), "memory", *model)
+        model = self.target, self.weights
+        if not (drafted and self.speculation):
+            return self.deployment.once(lambda: memory_of(self.deployment, *model, None), "memory", *model)
+        if drafted not in self._memories:
+            self._memories[drafted] = memory_of(self.speculation.deployment, *model, self.drafter, drafted)
+        return self._memories[drafted]
+
+    @cached_property
+    def _memories(self) -> dict[int, Memory]:
+        return {}
 
     @cached_property
     def hardware(self) -> tuple[object, ...]:
@@ -249,14 +259,8 @@ class Service:
         return round._replace(seconds=decode * round.seconds), prompts
 
     def _case_at(self, users: int, draft_tokens: int) -> Case:
-        doubt = self._length_doubts.get(draft_tokens)
-        if doubt is None:
-            doubt = self._length_doubts[draft_tokens] = self.acceptance.doubt_at(draft_tokens)
+        doubt = self.acceptance.doubt_at(draft_tokens)
         return self.case._replace(draft_tokens=draft_tokens, load=self.load(users), length_doubt=doubt)
-
-    @cached_property
-    def _length_doubts(self) -> dict[int, float]:
-        return {}
 
     @cached_property
     def _own_timed(self) -> list[Timed]:
