@@ -320,7 +320,7 @@ def _read_measurement(
     specs = inputs_of(ServingInputs)
     users, replicas, prompt, answer = (specs[path.removeprefix("serving.")].read(inputs(path)) for path in LOAD)
     texts = {path: digest(inputs(path)) if path == CHECKPOINT[-1] else inputs(path) for path in _setup_paths(drafter)}
-    values = {
+    values: dict[str, Any] = {
         "drafter": drafter,
         "draft_tokens": None if drafter == BASELINE else inputs(DRAFT_TOKENS) or None,
         "users": -(-int(str(users)) // int(str(replicas))),

@@ -127,7 +127,7 @@ def entry_notices(plan: ServingPlan) -> Iterator[Notice]:
     own = [each for each in evidence_of(service.scenario).taken if each.service.case.is_of(service.case)]
     if unsaid := [each for each in own if not each.is_baseline and not each.measurement.draft_tokens]:
         drafted = unsaid[-1].service.draft_tokens
-        if inputs.draft_tokens is None and any(map(service.scenario.value, (listed.SPECULATIVE, LOG))):
+        if inputs.draft_tokens is None and any(each.measurement.has_speed for each in unsaid):
             wording = "Your run is taken to have drafted {drafted_count} tokens. If not, enter its Draft tokens."
             yield Notice("needs_draft_tokens", "note", wording, {"drafted_count": drafted})
     if inputs.accepted_length is not None and inputs.kept_share is not None:

@@ -1,6 +1,7 @@
 """The outcome of the option that a scenario is on. Every view and export reads this one."""
 
 from dataclasses import replace
+from typing import Any
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import given
@@ -9,7 +10,7 @@ from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measured import is_current
 from dspark_calc.serving.acceptance import kept_share_of
 from dspark_calc.serving.calibration import NEAR_LOAD
-from dspark_calc.serving.capacity import Capacity, fleet_of
+from dspark_calc.serving.capacity import Capacity, Fleet, fleet_of
 from dspark_calc.serving.commands import engine_notices
 from dspark_calc.serving.deployment import Timing
 from dspark_calc.serving.drafters import has_mtp
@@ -25,6 +26,8 @@ WIDE_CHECK_FACTOR = 1.13
 _TIE = 0.985
 """Of the best measured k's speed, what a smaller k must reach to be taken in its place."""
 _SAME = Range(1, 1, 1)
+Figures = dict[str, Any]
+"""Fields of a ServingPlan, which is too large to copy for each group of them."""
 
 
 def plan_serving(scenario: Scenario) -> ServingPlan:
@@ -45,12 +48,12 @@ def existing_plan(scenario: Scenario) -> ServingPlan | None:
         return None
     plan = quick_plan(scenario.changed({"serving.drafter": "none"}))
     faster = Scales(1 / speedup)
-    plan = replace(plan, pace=faster, capacity=replace(plan.capacity, speculative=fleet_of(plan.service, 0, faster)))
-    if plan.plain is None:
-        return _with_fleet(plan)
-    timing, decode = plan.timing_at(plan.service.inputs.users), Range(speedup, speedup, speedup)
-    plan = _with_speedup(plan, timing, decode, whole_answer_range(plan.plain, timing, decode))
-    return _with_fleet(replace(plan, basis="measured"))
+    fleet = fleet_of(plan.service, 0, faster)
+    figures: Figures = _fleet_figures(plan.service, fleet) | {"capacity": replace(plan.capacity, speculative=fleet)}
+    if plan.plain:
+        timing, decode = plan.service.timing(plan.service.inputs.users, 0, faster), Range(speedup, speedup, speedup)
+        figures |= _speed_figures(timing, decode, whole_answer_range(plan.plain, timing, decode))
+    return replace(plan, basis="measured", pace=faster, **figures)
 
 
 def service_of(scenario: Scenario) -> Service:
@@ -133,11 +136,15 @@ def _plan(service: Service, *, explained: bool = False) -> ServingPlan:
     plain_fleet = service.deployment.once(lambda: fleet_of(service, 0), "fleet", *of_plain)
     notices = (*memory_problems(service, memory, plain_memory), *_drafter_notices(service))
     plain = shown.plain_timing(users) if users <= plain_memory.max_users else None
-    plan = ServingPlan(
-        fits=users <= memory.max_users,
+    fits, fleet = users <= memory.max_users, fleet_of(service, drafted) if drafted else plain_fleet
+    figures: Figures = {"verdict": "does_not_fit", "basis": "estimated" if drafted else service.plain_basis}
+    if fits and plain and drafted:
+        figures |= _round_figures(shown.outcome(users, drafted))
+    elif fits and plain:
+        figures |= _speed_figures(plain, _SAME, _SAME) | {"verdict": "no_drafter", "break_even_length": 1.0}
+    return ServingPlan(
+        fits=fits,
         runs=all(notice.level != "problem" for notice in notices),
-        verdict="does_not_fit",
-        basis="estimated" if drafted else service.plain_basis,
         memory_bytes=round(memory.used.total),
         host_layers=deployment.host_layers,
         engine=service.engine.id,
@@ -146,34 +153,30 @@ def _plan(service: Service, *, explained: bool = False) -> ServingPlan:
         acceptance=service.acceptance,
         drafter=service.drafter,
         plain=plain,
-        capacity=Capacity(plain=plain_fleet, speculative=fleet_of(service, drafted) if drafted else plain_fleet),
-        step=plain and shown.deployment.step(users),
+        capacity=Capacity(plain=plain_fleet, speculative=fleet),
+        step=shown.deployment.step(users) if plain else None,
         memory=memory,
         plain_memory=plain_memory,
         notices=notices,
         service=service,
         deployment=deployment,
-    )
-    if plan.fits and plain and drafted:
-        plan = _with_round(plan, shown.outcome(users, drafted))
-    elif plan.fits and plain:
-        plan = replace(_with_speedup(plan, plain, _SAME, _SAME), verdict="no_drafter", break_even_length=1.0)
-    return _with_fleet(plan)
-
-
-def _with_fleet(plan: ServingPlan) -> ServingPlan:
-    fleet, has_floor = plan.fleet, plan.service.inputs.min_tokens_per_second is not None
-    return replace(
-        plan,
-        meets_floor=fleet is not None or not has_floor,
-        users_at_floor=fleet.users if fleet and has_floor else None,
-        usd_per_million_tokens_at_floor=fleet and fleet.usd_per_million_tokens,
-        replicas=fleet and fleet.replicas,
-        usd_per_month=fleet and fleet.usd_per_month,
+        **figures,
+        **_fleet_figures(service, fleet),
     )
 
 
-def _with_round(plan: ServingPlan, outcome: Outcome) -> ServingPlan:
+def _fleet_figures(service: Service, fleet: Fleet | None) -> Figures:
+    has_floor = service.inputs.min_tokens_per_second is not None
+    return {
+        "meets_floor": fleet is not None or not has_floor,
+        "users_at_floor": fleet.users if fleet and has_floor else None,
+        "usd_per_million_tokens_at_floor": fleet and fleet.usd_per_million_tokens,
+        "replicas": fleet and fleet.replicas,
+        "usd_per_month": fleet and fleet.usd_per_month,
+    }
+
+
+def _round_figures(outcome: Outcome) -> Figures:
     round, modelled = outcome.round, outcome.round.modelled.total
     steps = round.length / outcome.speedup.middle
     measured = MeasuredRound(
@@ -182,32 +185,30 @@ def _with_round(plan: ServingPlan, outcome: Outcome) -> ServingPlan:
         unexplained_seconds=round.seconds - modelled,
         modelled_speedup=outcome.speedup.middle * round.seconds / modelled,
     )
-    return replace(
-        _with_speedup(plan, outcome.timing, outcome.speedup, outcome.answer_speedup),
-        basis=outcome.basis,
-        break_even_length=steps,
-        break_even_kept_share=max(kept_share_of(steps, round.verified_tokens), 0),
-        verified_tokens=round.verified_tokens,
-        measurement=measured if outcome.basis == "measured" else None,
-        round=round.modelled,
-    )
+    return _speed_figures(outcome.timing, outcome.speedup, outcome.answer_speedup) | {
+        "basis": outcome.basis,
+        "break_even_length": steps,
+        "break_even_kept_share": max(kept_share_of(steps, round.verified_tokens), 0),
+        "verified_tokens": round.verified_tokens,
+        "measurement": measured if outcome.basis == "measured" else None,
+        "round": round.modelled,
+    }
 
 
-def _with_speedup(plan: ServingPlan, timing: Timing, speedup: Range, answer_speedup: Range) -> ServingPlan:
-    return replace(
-        plan,
-        verdict=verdict_of(answer_speedup),
-        answer_speedup=answer_speedup.middle,
-        answer_speedup_low=answer_speedup.low,
-        answer_speedup_high=answer_speedup.high,
-        tpot_seconds=timing.tpot_seconds,
-        usd_per_million_tokens=timing.usd_per_million_tokens,
-        speedup=speedup.middle,
-        speedup_low=speedup.low,
-        speedup_high=speedup.high,
-        tokens_per_second_per_user=timing.tokens_per_second_per_user,
-        speculative=timing,
-    )
+def _speed_figures(timing: Timing, speedup: Range, answer_speedup: Range) -> Figures:
+    return {
+        "verdict": verdict_of(answer_speedup),
+        "answer_speedup": answer_speedup.middle,
+        "answer_speedup_low": answer_speedup.low,
+        "answer_speedup_high": answer_speedup.high,
+        "speedup": speedup.middle,
+        "speedup_low": speedup.low,
+        "speedup_high": speedup.high,
+        "tokens_per_second_per_user": timing.tokens_per_second_per_user,
+        "tpot_seconds": timing.tpot_seconds,
+        "usd_per_million_tokens": timing.usd_per_million_tokens,
+        "speculative": timing,
+    }
 
 
 def _wide_check(service: Service) -> Breakdown | None:

@@ -78,7 +78,7 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
         name = _name(ids.get(measurement.key, measurement.drafter)) + (f", k = {drafted}" if drafted else "")
         counts = "Only its accepted length" if standing == "other_hardware" and measurement.has_length else ""
         result, *more = _results(measurement)
-        cells = [
+        cells: list[Cell | str] = [
             Cell(name, detail=_setup(measurement, taken, standing)),
             Cell(result, detail="; ".join([*more, _SOURCES[measurement.source]]), tone=_tone(measurement)),
             counts or _STANDINGS[standing],
