@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from dspark_calc.catalog import load
 
-AREAS = ("acceptance", "advice", "engines", "measurements", "speed", "training")
+AREAS = ("acceptance", "advice", "engines", "measurements", "speed", "training", "trial")
 
 
 class Judgement(NamedTuple):

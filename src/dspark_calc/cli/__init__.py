@@ -13,7 +13,7 @@ from dspark_calc.render.terminal import printable
 REFUSED = 2
 
 # Each module adds its subcommands, in the order that the help lists them.
-for _module in ("plans", "ledger", "data", "reference"):
+for _module in ("plans", "trial", "ledger", "data", "reference"):
     import_module(f"{__name__}.{_module}")
 
 

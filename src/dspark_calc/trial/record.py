@@ -1,0 +1,193 @@
+"""All that a trial has measured so far, and the scenario that holds it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+from statistics import fmean
+from typing import Any, Literal, NamedTuple
+
+from dspark_calc.core.results import Changes, Range
+from dspark_calc.scenario import Scenario
+from dspark_calc.scenario.measurements import Measurement, with_measurement
+from dspark_calc.trial.pairs import Baseline, Sample, Timed
+
+PLAIN = "plain"
+_FAILED = "It failed in a trial, which printed why."
+"""An engine's log may quote a prompt, so its lines stay out of the scenario."""
+_SAME_LENGTH = 0.15
+_MOVED = ("serving.draft_tokens", "serving.users", "serving.replicas")
+_TIMES = (attrgetter("tpot_seconds"), attrgetter("first_token_seconds"))
+
+
+class Setting(NamedTuple):
+    option: str
+    draft_tokens: int | None
+    users: int
+    """On one replica."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    option: str
+    """Its id in decide."""
+    method: str
+    draft_tokens: int | None
+    users: int
+    status: Literal["ok", "failed", "skipped"]
+    reason: str | None = None
+    """Why it failed or was skipped."""
+    tokens_per_second_per_user: float | None = None
+    """1 / TPOT, at the machine's mean speed during the trial."""
+    first_token_seconds: float | None = None
+    speedup: float | None = None
+    """Of the whole answer, against no drafter on the same prompts. None at another load than the scenario's."""
+    speedup_low: float | None = None
+    speedup_high: float | None = None
+    """A 90% interval, from the prompts' spread and the machine's drift."""
+    accepted_length: float | None = None
+    prompts: int = 0
+    """The answers that were timed. 0 for a run that an earlier trial made."""
+    repeats: int = 0
+    """How often it was started and measured."""
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(self.option, self.draft_tokens, self.users)
+
+    @property
+    def range(self) -> Range | None:
+        if self.speedup and self.speedup_low and self.speedup_high:
+            return Range(self.speedup_low, self.speedup, self.speedup_high)
+        return None
+
+
+class Choice(NamedTuple):
+    """An option, as far as it stays the same during a trial."""
+
+    method: str
+    changes: Changes
+
+
+def with_lengths(scenario: Scenario, **tokens: float) -> Scenario:
+    """A length that is about right stays as it was typed."""
+    lengths = {f"serving.{name}": max(round(mean), 1) for name, mean in tokens.items()}
+    return scenario.changed(
+        {path: mean for path, mean in lengths.items() if abs(scenario.value(path) - mean) > _SAME_LENGTH * mean}
+    )
+
+
+@dataclass
+class Record:
+    start: Scenario
+    choices: dict[str, Choice]
+    has_real_prompts: bool = False
+    """The prompts are the user's traffic, so their lengths and their answers' replace the scenario's."""
+    baseline: Baseline | None = None
+    timed: dict[Setting, list[Timed]] = field(default_factory=dict)
+    others: dict[Setting, Run] = field(default_factory=dict)
+    """Those that failed, were skipped, or come from an earlier trial."""
+    _to_save: set[Setting] = field(default_factory=set)
+
+    @property
+    def users(self) -> int:
+        return self.start.serving.users_per_replica
+
+    def on(self, setting: Setting, scenario: Scenario | None = None) -> Scenario:
+        load = {} if setting.users == self.users else {"serving.users": setting.users, "serving.replicas": 1}
+        changes = {**self.choices[setting.option].changes, "serving.draft_tokens": setting.draft_tokens, **load}
+        return (scenario or self.start).changed(changes)
+
+    def add(self, setting: Setting, sample: Sample) -> None:
+        if self.baseline is None:
+            self.baseline = self._first_baseline(sample)
+        elif setting == (PLAIN, None, self.users):
+            self.baseline.add(sample)
+        self.others.pop(setting, None)
+        self.timed.setdefault(setting, []).append(Timed(sample, len(self.baseline.levels)))
+
+    def _first_baseline(self, sample: Sample) -> Baseline:
+        """An answer that was cut short, or that one of our own prompts drew, counts as long as the scenario's."""
+        wanted = self.start.serving.answer_tokens
+        lengths = [each.tokens if self.has_real_prompts and not each.is_cut else wanted for each in sample.answers]
+        if self.has_real_prompts and not self.others:
+            prompt_tokens = fmean(answer.prompt_tokens for answer in sample.answers)
+            self.start = with_lengths(self.start, prompt_tokens=prompt_tokens, answer_tokens=fmean(lengths))
+        return Baseline(sample, lengths)
+
+    def fail(self, setting: Setting, reason: str, *, is_its_fault: bool = True) -> None:
+        """A failure voids its own run, and no earlier one."""
+        if setting not in self.timed:
+            self.others[setting] = self._row(setting, status="failed", reason=reason)
+            self._to_save |= {setting} if is_its_fault and setting.option != PLAIN else set()
+
+    def skip(self, setting: Setting, reason: str) -> None:
+        self.others.setdefault(setting, self._row(setting, status="skipped", reason=reason))
+
+    def recall(self, option: str, earlier: Measurement) -> None:
+        setting = Setting(option, earlier.draft_tokens, earlier.users)
+        low, middle, high = earlier.speedup or (None,) * 3
+        self.others[setting] = self._row(
+            setting,
+            status="failed" if earlier.failure else "ok",
+            reason=earlier.failure or None,
+            tokens_per_second_per_user=earlier.tokens_per_second_per_user,
+            first_token_seconds=earlier.first_token_seconds,
+            speedup=middle,
+            speedup_low=low,
+            speedup_high=high,
+            accepted_length=earlier.accepted_length,
+        )
+
+    @property
+    def runs(self) -> list[Run]:
+        return [*map(self._measured, self.timed), *self.others.values()]
+
+    def runs_of(self, option: str) -> Iterator[Run]:
+        """At the scenario's load."""
+        return (run for run in self.runs if run.option == option and run.users == self.users)
+
+    @property
+    def scenario(self) -> Scenario:
+        """The start, with every measurement in it."""
+        scenario = self.start
+        for run in self.runs:
+            if run.setting in self.timed or run.setting in self._to_save:
+                measured = with_measurement(
+                    self.on(run.setting, scenario),
+                    tokens_per_second_per_user=run.tokens_per_second_per_user,
+                    first_token_seconds=run.first_token_seconds,
+                    accepted_length=run.accepted_length,
+                    speedup=None if run.option == PLAIN else run.range,
+                    failure=_FAILED if run.status == "failed" else "",
+                )
+                moved = {path: self.start.value(path) for path in (*self.choices[run.option].changes, *_MOVED)}
+                scenario = measured.changed(moved)
+        return scenario
+
+    def _measured(self, setting: Setting) -> Run:
+        baseline, timed = self.baseline, self.timed[setting]
+        assert baseline
+        speedup = None
+        if setting.option == PLAIN and setting.users == self.users:
+            speedup = Range(1, 1, 1)
+            tpot, ttft = (baseline.slowness * seconds(baseline.first) for seconds in _TIMES)
+        else:
+            speedup = baseline.lead(timed).range if setting.users == self.users else None
+            tpot, ttft = (baseline.steady(timed, seconds) for seconds in _TIMES)
+        lengths = [each.sample.accepted_length for each in timed if each.sample.accepted_length]
+        most = 1 + (setting.draft_tokens or 0)
+        return self._row(
+            setting,
+            status="ok",
+            tokens_per_second_per_user=1 / tpot,
+            first_token_seconds=ttft,
+            speedup=speedup and speedup.middle,
+            speedup_low=speedup and speedup.low,
+            speedup_high=speedup and speedup.high,
+            accepted_length=min(fmean(lengths), most) if lengths and setting.draft_tokens else None,
+            prompts=max(len(each.sample.answers) for each in timed),
+            repeats=len(timed),
+        )
+
+    def _row(self, setting: Setting, **results: Any) -> Run:
+        return Run(**setting._asdict(), method=self.choices[setting.option].method, **results)

@@ -1,0 +1,113 @@
+"""--url: one run on a server that is already up, as the option that the scenario is on."""
+
+from dataclasses import replace
+from statistics import fmean
+
+from dspark_calc.decision import best_free, free_options
+from dspark_calc.scenario import Scenario
+from dspark_calc.scenario.measurements import with_measurement
+from dspark_calc.serving import quick_plan
+from dspark_calc.trial.bench import Sizes, TimeIsUp
+from dspark_calc.trial.endpoint import RunFailed
+from dspark_calc.trial.pairs import Sample
+from dspark_calc.trial.record import PLAIN, Run, with_lengths
+from dspark_calc.trial.result import Trial, link_to
+from dspark_calc.trial.search import AT_THIS_LOAD, Stop, earlier_runs
+from dspark_calc.trial.setup import Ready
+
+_DRAFTS = 1.02
+"""An accepted length above this shows that the server drafts."""
+_WHOLE_DRAFTS = 0.05
+
+
+def measure_running_server(ready: Ready, page_address: str) -> Trial:
+    record, servers, remarks = ready.search.record, ready.servers, list(ready.remarks)
+    scenario, plan = record.start, quick_plan(record.start)
+    row = Run(
+        option=option_id(scenario),
+        method=plan.drafter.method.id,
+        draft_tokens=plan.acceptance.draft_tokens or None,
+        users=record.users,
+        status="failed",
+    )
+    stopped: Stop = "measured"
+    try:
+        sample = servers.measure(scenario, Sizes.of(record.users, servers.budget_seconds).is_reached_by)
+        row = replace(row, draft_tokens=_draft_tokens(scenario, sample, row, remarks))
+    except RunFailed as failure:
+        row = replace(row, reason=str(failure))
+    except (TimeIsUp, KeyboardInterrupt) as stop:
+        stopped = "time" if isinstance(stop, TimeIsUp) else "interrupted"
+        row = replace(row, status="skipped", reason="It was stopped before the last answer.")
+    else:
+        if record.has_real_prompts and not earlier_runs(scenario):
+            wanted = scenario.serving.answer_tokens
+            scenario = with_lengths(
+                scenario,
+                prompt_tokens=fmean(answer.prompt_tokens for answer in sample.answers),
+                answer_tokens=fmean(wanted if answer.is_cut else answer.tokens for answer in sample.answers),
+            )
+        scenario, row = _recorded(scenario, sample, row)
+        if row.speedup is None:
+            remarks.append("For its speedup, serve without the drafter, and run this on the link with --use plain.")
+    measured = [option for option in free_options(scenario) if option.id == PLAIN or option.basis == "measured"]
+    pick = best_free(scenario, measured) if row.status == "ok" else None
+    return Trial(
+        recommended=pick.id if pick else None,
+        draft_tokens=pick.draft_tokens if pick else None,
+        stopped=stopped,
+        link=link_to(scenario, page_address),
+        runs=(row,),
+        remarks=tuple(remarks),
+        scenario=scenario,
+    )
+
+
+def option_id(scenario: Scenario) -> str:
+    """A planned drafter that a server runs has been trained, which makes it the user's own."""
+    selected = (each for each in free_options(scenario) if each.changes.keys() <= {"serving.draft_tokens"})
+    return next((each.id for each in selected if each.available), None) or (
+        "own" if quick_plan(scenario).drafter.kind == "planned" else scenario.serving.drafter
+    )
+
+
+def _draft_tokens(scenario: Scenario, sample: Sample, row: Run, remarks: list[str]) -> int | None:
+    """The server's counters outrank a k that nobody typed."""
+    length, drafted = sample.accepted_length or 1, sample.drafted_per_round or 0
+    if not row.draft_tokens:
+        if length > _DRAFTS:
+            raise RunFailed("This server drafts, so it is no baseline. Name its drafter with --use OPTION_ID.")
+        return None
+    draft_tokens = row.draft_tokens
+    if scenario.serving.draft_tokens is None:
+        if round(drafted) and abs(drafted - round(drafted)) < _WHOLE_DRAFTS * drafted:
+            draft_tokens = round(drafted)
+        else:
+            remarks.append(f"It is saved as k = {draft_tokens}. If the server's differs, --set serving.draft_tokens=K.")
+    if length > draft_tokens + 1:
+        raise RunFailed(f"It accepts {length:.2f} tokens a round, which needs a higher serving.draft_tokens.")
+    return draft_tokens
+
+
+def _recorded(scenario: Scenario, sample: Sample, row: Run) -> tuple[Scenario, Run]:
+    """Its speedup is Serve's, against a baseline that the scenario holds: the two runs are not paired."""
+    row = replace(
+        row,
+        status="ok",
+        tokens_per_second_per_user=1 / sample.tpot_seconds,
+        first_token_seconds=sample.first_token_seconds,
+        accepted_length=sample.accepted_length if row.draft_tokens else None,
+        prompts=len(sample.answers),
+        repeats=1,
+    )
+    scenario = with_measurement(
+        scenario.changed({"serving.draft_tokens": row.draft_tokens}),
+        tokens_per_second_per_user=row.tokens_per_second_per_user,
+        first_token_seconds=row.first_token_seconds,
+        accepted_length=row.accepted_length,
+    )
+    plain, *_ = free_options(scenario)
+    speedup = quick_plan(scenario.changed(AT_THIS_LOAD)).answer_range
+    if plain.basis != "measured" or not speedup:
+        return scenario, row
+    return scenario, replace(row, speedup=speedup.middle, speedup_low=speedup.low, speedup_high=speedup.high)
