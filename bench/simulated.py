@@ -10,7 +10,7 @@ from dspark_calc.accuracy.contests import Contest
 from dspark_calc.core.errors import InputError
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import quick_plan
-from dspark_calc.trial.bench import Sizes, TimeIsUp
+from dspark_calc.trial.bench import Sizes
 from dspark_calc.trial.endpoint import Answer
 from dspark_calc.trial.pairs import Sample
 from dspark_calc.trial.preview import start_seconds
@@ -31,7 +31,8 @@ class SimulatedEngine:
 
     contest: Contest
     seed: int = 0
-    budget_seconds: float = 24 * 3600
+    budget_seconds: float = 1800
+    """The default, which sets how long a run measures. The time itself never runs out."""
     spent_seconds: float = 0
     starts: int = 0
     _slowness: float = 1
@@ -39,7 +40,7 @@ class SimulatedEngine:
 
     @property
     def seconds_left(self) -> float:
-        return self.budget_seconds - self.spent_seconds
+        return 1e9 - self.spent_seconds
 
     def why_not(self, scenario: Scenario) -> str:
         return ""
@@ -78,8 +79,6 @@ class SimulatedEngine:
             )
         busy_seconds = sum(answer.first_token_seconds + answer.decode_seconds for answer in answers)
         self.spent_seconds += start_seconds(plain) + busy_seconds / inputs.users
-        if self.seconds_left < 0:
-            raise TimeIsUp
         return Sample(answers)
 
     @cached_property

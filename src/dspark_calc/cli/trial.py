@@ -43,7 +43,8 @@ def trial(
         url=url,
         checkpoints=given.checkpoints,
         trust_remote_code=trust_remote_code,
+        dry_run=dry_run,
     )
     address = (given.saved or "").strip().partition("#")[0]
     page_address = address if address.startswith(("http://", "https://")) else ""
-    sys.exit(run_in_terminal(request, page_address, out, dry_run=dry_run, as_json=as_json))
+    sys.exit(run_in_terminal(request, page_address, out, as_json=as_json))

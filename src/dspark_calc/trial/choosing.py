@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from dspark_calc.catalog.judgements import judged
+from dspark_calc.decision import Option
 
 TIE = judged("advice.measured_gain")
 """Options within this factor of each other are equally good."""
@@ -24,6 +25,11 @@ class Hope(NamedTuple):
     def promise(self) -> float:
         """Halfway between the two, so that doubt counts for something but not for everything."""
         return math.sqrt(self.expected * self.most)
+
+
+def most_speedup(option: Option) -> float:
+    """One estimate in ten is above its range, too many to drop an option by. This is twice as far out."""
+    return (option.speedup_high or 0) ** 2 / (option.speedup or 1)
 
 
 def other_draft_lengths(

@@ -26,14 +26,14 @@ from dspark_calc.trial.setup import Ready, Request, ready_for
 NOTHING_MEASURED, INTERRUPTED = 1, 130
 
 
-def run_in_terminal(request: Request, page_address: str, out: Path | None, *, dry_run: bool, as_json: bool) -> int:
+def run_in_terminal(request: Request, page_address: str, out: Path | None, *, as_json: bool) -> int:
     """The exit status. Only the result goes to standard output."""
     for each in STOP_SIGNALS:
         # nohup leaves SIGHUP ignored, and so it stays.
         if signal.getsignal(each) is not signal.SIG_IGN or each == signal.SIGINT:
             signal.signal(each, signal.default_int_handler)
     ready = ready_for(request)
-    if dry_run:
+    if request.dry_run:
         _show_plan(ready, as_json=as_json)
         return 0
     with redirect_stdout(sys.stderr):

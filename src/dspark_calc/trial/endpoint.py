@@ -32,6 +32,7 @@ class Answer:
     decode_seconds: float
     is_cut: bool
     """It reached the request's limit of tokens."""
+    prompt: str = field(default="", repr=False)
     text: str = field(default="", repr=False)
     last_chunks: tuple[Any, ...] = field(default=(), repr=False)
     """Where engines put their counters."""
@@ -67,7 +68,7 @@ class Endpoint:
         except (ValueError, LookupError, TypeError):
             raise RunFailed("Its /v1/models is not an OpenAI-style list of models.") from None
 
-    def ask(self, connection: HTTPConnection, request: Mapping[str, object]) -> Answer:
+    def ask(self, connection: HTTPConnection, request: Mapping[str, Any]) -> Answer:
         """The lines are only timed as they come, and parsed afterwards, so that hundreds of streams keep pace."""
         body = {**request, "stream": True, "stream_options": {"include_usage": True}}
         lines, size, start = [], 0, time.perf_counter()
@@ -82,7 +83,7 @@ class Endpoint:
         except (OSError, HTTPException) as error:
             raise RunFailed(f"A request broke off: {error or type(error).__name__}.") from None
         try:
-            return _answer_of(lines)
+            return _answer_of(lines, "\n".join(message["content"] for message in request["messages"]))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise RunFailed("An answer is not an OpenAI-style stream of chat chunks.") from None
 
@@ -124,7 +125,7 @@ def hang_up(stream: socket.socket) -> None:
         stream.shutdown(socket.SHUT_RDWR)
 
 
-def _answer_of(lines: list[tuple[float, bytes]]) -> Answer:
+def _answer_of(lines: list[tuple[float, bytes]], prompt: str) -> Answer:
     chunks = [(seconds, json.loads(line)) for seconds, line in lines]
     if error := next((chunk["error"] for _, chunk in chunks if chunk.get("error")), None):
         raise RunFailed(f"The server broke off an answer: {str(error)[:300]}")
@@ -150,6 +151,7 @@ def _answer_of(lines: list[tuple[float, bytes]]) -> Answer:
         first_token_seconds=first,
         decode_seconds=last - first,
         is_cut=reason == "length",
+        prompt=prompt,
         text="".join(piece for _, piece in pieces),
         last_chunks=tuple(chunk for _, chunk in chunks[-3:]),
     )

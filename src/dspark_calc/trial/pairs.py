@@ -9,8 +9,10 @@ from itertools import pairwise, product
 from statistics import NormalDist, fmean, median, stdev
 from typing import NamedTuple
 
+from dspark_calc.acceptance.untrained import LOOKUP_DRAFT_TOKENS
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Range
+from dspark_calc.datasets.lookup import replay_lookup
 from dspark_calc.trial.endpoint import Answer
 
 CONFIDENCE = 0.9
@@ -18,6 +20,7 @@ _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 _TIMEABLE_TOKENS = 8
 """A shorter answer says too little of its own pace, and is given its run's."""
 _WORD = re.compile(r"[\u2e80-\ud7ff]|\w+")
+_TOKEN = re.compile(_WORD.pattern + r"|\S")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class Sample:
         """Of the tokens of the first so many."""
         first = self.answers[:prompts]
         return sum(answer.cached_tokens for answer in first) / max(sum(answer.prompt_tokens for answer in first), 1)
+
+    @property
+    def lookup_length(self) -> float | None:
+        """What n-gram lookup would have given on these answers, with words and signs taken as tokens."""
+        written = steps = 0
+        for answer in self.answers:
+            prompt, text = _TOKEN.findall(answer.prompt), _TOKEN.findall(answer.text)
+            counts = replay_lookup(prompt + text, [(len(prompt), len(prompt) + len(text))], LOOKUP_DRAFT_TOKENS)
+            written, steps = written + counts[0], steps + counts[1]
+        return round(written / steps, 3) if steps else None
 
     def seconds(self, lengths: Sequence[int]) -> list[float]:
         """What each answer would have taken at these lengths: sampling makes them differ from run to run."""

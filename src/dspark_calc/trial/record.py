@@ -109,7 +109,9 @@ class Record:
         """An answer that was cut short, or that one of our own prompts drew, counts as long as the scenario's."""
         wanted = self.start.serving.answer_tokens
         lengths = [each.tokens if self.has_real_prompts and not each.is_cut else wanted for each in sample.answers]
-        if self.has_real_prompts and not self.others:
+        if self.has_real_prompts and self.start.serving.lookup_length is None:
+            self.start = self.start.changed({"serving.lookup_length": sample.lookup_length})
+        if self.has_real_prompts and all(run.status == "skipped" for run in self.others.values()):
             prompt_tokens = fmean(answer.prompt_tokens for answer in sample.answers)
             self.start = with_lengths(self.start, prompt_tokens=prompt_tokens, answer_tokens=fmean(lengths))
         return Baseline(sample, lengths)

@@ -102,34 +102,31 @@ def _method(trial: Trial) -> str:
     if trial.drift is None:
         return ""
     return (
-        f"Speedups are of the whole answer, with {formats.percent(CONFIDENCE)} intervals. The baseline moved by "
-        f"{formats.percent(trial.drift)} during the trial, and every figure is corrected for that."
+        f"Speedups are of the whole answer, on {trial.runs[0].prompts} prompts, with {CONFIDENCE:.0%} intervals. The "
+        f"baseline moved by {formats.percent(trial.drift)} during the trial, and every figure is corrected for that."
     )
 
 
 def _runs(runs: Iterable[Run]) -> Iterator[Block]:
-    rows, reasons = [], []
+    rows, reasons = [], dict[str, list[str]]()
     for run in runs:
         if run.status != "ok":
-            reasons.append(f"{setting_name(run.setting)}, {run.status}: {run.reason}")
+            reasons.setdefault(f"{run.status}: {run.reason}", []).append(setting_name(run.setting))
             continue
         cells = [
             _NAMES.get(run.option, run.option),
             str(run.draft_tokens or ""),
             str(run.users),
             _speed(run),
-            formats.duration(run.first_token_seconds) if run.first_token_seconds else "",
             f"{run.speedup:.2f}×" if run.speedup else "",
             _interval(run) if run.speedup and run.option != PLAIN else "",
             f"{run.accepted_length:.2f}" if run.accepted_length else "",
-            str(run.prompts or "earlier"),
         ]
         rows.append(Row(cells))
     if rows:
-        columns = ["Option", "k", "Users", "Tokens/s per user", "TTFT", "Speedup", "Interval", "Accepted length"]
-        yield Table("", [*columns, "Prompts"], rows)
+        yield Table("", ["Option", "k", "Users", "Tokens/s per user", "Speedup", "Interval", "Accepted length"], rows)
     if reasons:
-        yield Bullets(reasons)
+        yield Bullets([f"{', '.join(names)}, {reason}" for reason, names in reasons.items()])
 
 
 def _speed(run: Run) -> str:

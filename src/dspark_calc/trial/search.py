@@ -18,7 +18,7 @@ from dspark_calc.scenario.measurements import Measurement
 from dspark_calc.serving import quick_plan
 from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import Bench, NotPrepared, Sizes, TimeIsUp
-from dspark_calc.trial.choosing import TIE, Hope, next_users, other_draft_lengths
+from dspark_calc.trial.choosing import TIE, Hope, most_speedup, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.pairs import Sample, Timed
 from dspark_calc.trial.record import PLAIN, Choice, Record, Run, Setting
@@ -53,7 +53,7 @@ def earlier_runs(scenario: Scenario) -> list[Measurement]:
     ]
 
 
-def record_of(scenario: Scenario, *, has_real_prompts: bool) -> Record:
+def record_of(scenario: Scenario, *, has_real_prompts: bool = False) -> Record:
     """It goes on from the scenario's earlier runs. Only the baseline is measured anew, to pair the new runs with."""
     options = candidates(scenario)
     record = Record(scenario, {each.id: Choice(each.method, each.changes) for each in options}, has_real_prompts)
@@ -145,7 +145,7 @@ class Search:
             elif reason := self.bench.why_not(self.record.on(setting)):
                 self.record.skip(setting._replace(draft_tokens=None), reason)
             else:
-                yield Hope(option.id, option.draft_tokens or 1, option.speedup or 0, option.speedup_high or 0)
+                yield Hope(option.id, option.draft_tokens or 1, option.speedup or 0, most_speedup(option))
 
     def _expected(self, scenario: Scenario, setting: Setting, draft_tokens: int) -> float:
         with suppress(InputError):
@@ -250,10 +250,10 @@ class Search:
                 continue
             if option.reason:
                 reason = notice_text(option.reason)
-            elif option.id in self.named or (option.speedup_high or 0) > TIE * best:
+            elif option.id in self.named or most_speedup(option) > TIE * best:
                 reason = "The trial was stopped first." if stop == "interrupted" else "The time was up."
             else:
-                reason = f"It cannot win: at most {option.speedup_high or 0:.2f}× is expected."
+                reason = "The estimate is too far behind the winner to be worth a run."
             self.record.skip(Setting(option.id, None, self.record.users), reason)
 
 

@@ -44,6 +44,7 @@ class Request:
     checkpoints: Mapping[str, str] = field(default_factory=dict)
     """Those that the user named, as typed, by their options' ids."""
     trust_remote_code: bool = False
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def ready_for(request: Request) -> Ready:
     if not endpoint or _is_loopback(endpoint):
         scenario = _on_this_machine(scenario, request.has_device, remarks)
     if not endpoint:
-        scenario = scenario.changed({"serving.engine": _installed_engine(scenario).id})
+        scenario = scenario.changed({"serving.engine": _installed_engine(scenario, request.dry_run, remarks).id})
     engine = engine_of(scenario, target_of(scenario.target))
     scenario, prompts = _with_prompts(scenario, request, remarks)
     if not endpoint and (refusal := quick_plan(scenario.changed(NO_DRAFTER)).refusal):
@@ -100,13 +101,13 @@ def _is_loopback(endpoint: Endpoint) -> bool:
 
 def _on_this_machine(scenario: Scenario, has_device: bool, remarks: list[str]) -> Scenario:
     found, inputs = machine.this_machine(), scenario.serving
-    named = "no GPU that was found" if found.name == machine.CPU else quoted(found.name)
+    here = "no GPU was found here" if found.name == machine.CPU else f"this machine has {quoted(found.name)}"
     is_for_gpus = inputs.engine is not None and not ENGINES[inputs.engine].offloads
     if has_device or (found.name == machine.CPU and is_for_gpus):
         if found.device_id not in inputs.device:
             remarks.append(
-                f"The scenario's device is {DEVICES[inputs.device[0]].name}, and this machine has {named}. The "
-                "measurements are saved as the scenario's device's: if that is wrong, add --set serving.device=NAME."
+                f"The scenario's device is {DEVICES[inputs.device[0]].name}, but {here}. The measurements are "
+                "saved for that device: if that is wrong, add --set serving.device=NAME."
             )
         return scenario
     if found.devices > inputs.count:
@@ -115,7 +116,7 @@ def _on_this_machine(scenario: Scenario, has_device: bool, remarks: list[str]) -
     return scenario.changed(machine.device_changes(found) | host)
 
 
-def _installed_engine(scenario: Scenario) -> Engine:
+def _installed_engine(scenario: Scenario, dry_run: bool, remarks: list[str]) -> Engine:
     """The scenario's. Where that is blank, the usual one if it is installed, or else any that can serve the model."""
     usual = engine_of(scenario, target_of(scenario.target))
     if not usual.starts_server:
@@ -126,7 +127,11 @@ def _installed_engine(scenario: Scenario) -> Engine:
     installed = [engine for engine in wanted if machine.is_installed(engine.program)]
     if not installed:
         programs = " or ".join(dict.fromkeys(engine.program for engine in wanted))
-        raise InputError(f"There is no {programs} on the PATH. Install the engine, or give a running server's --url.")
+        message = f"There is no {programs} on the PATH. Install the engine, or give a running server's --url."
+        if not dry_run:
+            raise InputError(message)
+        remarks.append(message)
+        return usual
     return max(installed, key=lambda each: quick_plan(scenario.changed({"serving.engine": each.id, **NO_DRAFTER})).runs)
 
 

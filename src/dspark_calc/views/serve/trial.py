@@ -2,32 +2,24 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from dspark_calc.catalog import load
-from dspark_calc.catalog.hardware import LINKS
 from dspark_calc.core.assets import WHEEL_NAME
 from dspark_calc.core.results import Changes
 from dspark_calc.engines.commands import Script, scripts
-from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     SITE,
     Action,
     Actions,
     Block,
     Bullets,
-    Cell,
     Code,
     Paragraph,
     Pieces,
-    Row,
     Section,
-    Table,
 )
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.scenario.permalink import write_permalink
 from dspark_calc.serving import ServingPlan
-from dspark_calc.serving.acceptance import kept_share_of
 from dspark_calc.serving.commands import launch_commands, trial_of
-from dspark_calc.views import serving_words as words
 
 _FAIR_TRIAL = (
     "Use your real prompts, and keep the weights, the sampling and the load the same in both runs.",
@@ -95,36 +87,3 @@ def _code(found: Iterable[Script]) -> Iterator[Block]:
         yield Code(script.title, script.text)
         if script.note:
             yield Paragraph(script.note, quiet=True)
-
-
-def slow_cases(plan: ServingPlan) -> Section | None:
-    """The measured pipelines, for a user whose link is as slow as theirs."""
-    if not plan.deployment.cluster.has_slow_link:
-        return None
-    runs = [run for run in load("serving_runs")["runs"] if run.get("serving", {}).get("split") == "pipeline"]
-    columns = [
-        "Model",
-        "Hardware",
-        "Links",
-        "Drafter",
-        "Baseline tokens/s",
-        "Speedup",
-        "Accepted",
-        "Round, in decode steps",
-    ]
-    rows = []
-    for run in runs:
-        speedup = run["speedup"]
-        length, drafted = run["serving"]["accepted_length"], run["serving"]["draft_tokens"]
-        cells = [
-            Cell(run["model"], href=run["source"]),
-            run["hardware"],
-            " and ".join(LINKS[link].name for link in run["serving"]["link"]),
-            f"{run['method']}, k = {drafted}",
-            formats.significant(run["plain_tokens_per_second"]),
-            words.speedup_cell(speedup),
-            formats.percent(kept_share_of(length, drafted)),
-            f"{length / speedup:.2f}",
-        ]
-        rows.append(Row(cells))
-    return Section("slow-links", "What others measured on pipelines", [Table("", columns, rows, (0, 1, 2, 3))])

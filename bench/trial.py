@@ -1,0 +1,162 @@
+"""`make bench`: how true the trial's figures are, and how its pick and time compare with an exhaustive sweep."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from statistics import fmean, median
+
+from bench.__main__ import Row
+from bench.simulated import SimulatedEngine
+from bench.stand_in import install
+from dspark_calc import Scenario, preset_changes
+from dspark_calc.accuracy.contests import Contest, contests
+from dspark_calc.serving import quick_plan
+from dspark_calc.trial.bench import Bench, Sizes
+from dspark_calc.trial.endpoint import Answer
+from dspark_calc.trial.record import PLAIN, Record, Setting
+from dspark_calc.trial.search import Search, candidates, record_of
+from dspark_calc.trial.setup import Request, ready_for
+from tools.programs import search_path
+
+NEAR, TIME_SHARE = 0.03, 0.25
+STEP_SECONDS = 0.025
+MINUTES = 30
+"""The default, which sets how long each run measures. Neither the trial nor the sweep is stopped by it here."""
+SEEDS = 3
+
+
+def known_speed_rows() -> Iterator[Row]:
+    for users in (1, 256):
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ |= install(Path(folder), {"*": {"step_seconds": STEP_SECONDS}}, "vllm", "hf")
+            changes = {"serving.engine": "vllm", "serving.users": users, "serving.prompt_tokens": 64}
+            scenario = Scenario().changed({**preset_changes("Qwen3-8B"), **changes, "serving.answer_tokens": 128})
+            ready = ready_for(Request(scenario=scenario, has_device=True, minutes=3))
+            baseline = ready.search.record.on(Setting(PLAIN, None, users))
+            speed = 1 / ready.servers.measure(baseline, Sizes.of(users, 180).is_reached_by).tpot_seconds
+        error = speed * STEP_SECONDS - 1
+        result = f"{speed:.2f} tokens/s, {error:+.1%}"
+        yield Row(
+            f"A server of {1 / STEP_SECONDS:g} tokens/s, {users} at once", result, "within 3%", abs(error) <= NEAR
+        )
+
+
+def sweep(record: Record, bench: Bench) -> None:
+    """Every option at every k, each on as many prompts as the trial's longest run, with a baseline between options."""
+    sizes = Sizes.of(record.users, bench.budget_seconds)
+
+    def is_enough(answers: Sequence[Answer]) -> bool:
+        return len(answers) >= len(record.baseline.first.answers) if record.baseline else sizes.is_reached_by(answers)
+
+    def measure(option: str, draft_tokens: int | None) -> None:
+        setting = Setting(option, draft_tokens, record.users)
+        if quick_plan(record.on(setting)).runs:
+            record.add(setting, bench.measure(record.on(setting), is_enough))
+
+    measure(PLAIN, None)
+    for option in candidates(record.start)[1:]:
+        if option.available and not bench.why_not(record.on(Setting(option.id, option.draft_tokens, record.users))):
+            for draft_tokens in range(1, option.outcome.drafter.block_size + 1):
+                measure(option.id, draft_tokens)
+            measure(PLAIN, None)
+
+
+def simulate(contest: Contest, seed: int) -> tuple[float, float, float]:
+    """The true speed that the trial's pick loses, what the sweep's loses, and the trial's time over the sweep's."""
+    engine, swept = SimulatedEngine(contest, seed), SimulatedEngine(contest, seed)
+    search, record = Search(record_of(contest.scenario), engine), record_of(contest.scenario)
+    search.run()
+    sweep(record, swept)
+
+    def true(option: str, draft_tokens: int | None) -> float:
+        scenario = record.on(Setting(option, draft_tokens, record.users))
+        return swept.true_speedup(scenario.serving.drafter, draft_tokens)
+
+    winner, sweeps = search.winner(), max(record.runs, key=lambda run: run.speedup or 0)
+    best = max(true(run.option, run.draft_tokens) for run in record.runs)
+    regrets = 1 - true(winner.id, winner.draft_tokens) / best, 1 - true(sweeps.option, sweeps.draft_tokens) / best
+    return *regrets, engine.spent_seconds / swept.spent_seconds
+
+
+def simulated_rows() -> Iterator[Row]:
+    ours, sweeps, shares = zip(*(simulate(each, seed) for each in contests() for seed in range(SEEDS)), strict=True)
+    near = sum(regret <= NEAR for regret in ours)
+    result = f"{fmean(ours):.1%} on average, {max(ours):.0%} at worst; within 3% in {near} of {len(ours)}"
+    yield Row("Simulated: the speed that the trial's pick loses", result, "at most 3% on average", fmean(ours) <= NEAR)
+    result = f"{fmean(sweeps):.1%} on average; within 3% in {sum(regret <= NEAR for regret in sweeps)}"
+    yield Row("Simulated: what the sweep's own pick loses", result)
+    result = f"median {median(shares):.2f} ({min(shares):.2f} to {max(shares):.2f})"
+    yield Row("Simulated: the trial's time over the sweep's", result, "at most 0.25", median(shares) <= TIME_SHARE)
+
+
+def llama_cpp_rows() -> Iterator[Row]:
+    """SmolLM2-360M on this machine's CPU, asked to copy texts, with n-gram lookup and SmolLM2-135M to choose from."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    models = import_module("real_models")
+    os.environ["PATH"] = search_path()
+    scenario = models.smollm2_scenario("360M", temperature=0, answer_tokens=64)
+    with tempfile.TemporaryDirectory() as folder:
+        prompts = Path(folder, "prompts.jsonl")
+        prompts.write_text("".join(json.dumps({"prompt": text}) + "\n" for text in _copying_prompts()))
+        request = Request(
+            scenario=scenario.changed({"target.path": str(models.smollm2_gguf("360M"))}),
+            has_device=True,
+            prompt_files=[str(prompts)],
+            minutes=MINUTES,
+        )
+        tried, swept = ready_for(request), ready_for(request)
+    for each in (tried, swept):
+        each.servers.local = replace(each.servers.local, folder=str(models.FOLDER))
+    models.smollm2_gguf("135M")
+    seconds = _seconds(tried.search.run)
+    swept.servers.start_the_clock()
+    sweep_seconds = _seconds(lambda: sweep(swept.search.record, swept.servers))
+    winner = tried.search.winner()
+    speedups = {run.setting[:2]: run.speedup or 0 for run in swept.search.record.runs}
+    (best, best_k), top = max(speedups.items(), key=lambda item: item[1])
+    own = speedups[winner.id, winner.draft_tokens]
+    result = f"{winner.id}, k = {winner.draft_tokens}: {own:.2f}× in the sweep, "
+    result += f"whose best is {best}, k = {best_k}: {top:.2f}×"
+    yield Row("llama.cpp: the trial's pick", result, "within 3%", own >= (1 - NEAR) * top)
+    result = f"{seconds:.0f} s against {sweep_seconds:.0f} s, {seconds / sweep_seconds:.2f}"
+    yield Row("llama.cpp: its time over the sweep's", result, "at most 0.25", seconds <= TIME_SHARE * sweep_seconds)
+
+
+def _copying_prompts() -> list[str]:
+    docs = sorted((Path(__file__).parents[1] / "docs").glob("*.md"))
+    paragraphs = (" ".join(text.split()) for page in docs for text in page.read_text().split("\n\n"))
+    plain = [text for text in paragraphs if 280 < len(text) < 360 and not set(text) & set("`|[")]
+    return [f"Repeat this text exactly, word for word:\n\n{text}" for text in plain[:40]]
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start
+
+
+PARTS = {"known": known_speed_rows, "simulated": simulated_rows, "llama.cpp": llama_cpp_rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS)
+    only, environment, is_met = parser.parse_args().only, dict(os.environ), True
+    print("| Measure | Result | Target |\n|---|---|---|")
+    for name, rows in PARTS.items():
+        for row in rows() if only in (None, name) else ():
+            print(f"| {row.measure} | {row.result} | {row.target}{'' if row.is_met else ': MISSED'} |", flush=True)
+            is_met &= row.is_met
+        os.environ |= environment
+    sys.exit(not is_met)
+
+
+if __name__ == "__main__":
+    main()
