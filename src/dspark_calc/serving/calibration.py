@@ -19,6 +19,8 @@ _SHORT_PROMPT_TOKENS = 512
 """Differences well below this barely change a step."""
 _OTHER_CONDITION = 0.5
 _JITTER = 1e-9
+_DEVIATIONS = 1.28
+"""Standard deviations in half of a range that holds four times in five."""
 
 
 class Load(NamedTuple):
@@ -97,6 +99,12 @@ class Kriging:
     def weights(self, case: Case) -> tuple[list[float], float]:
         weights = self.whitened([self._covariance(case, each) for each in self._cases[: len(self._cholesky)]])
         return weights, math.sqrt(max(self._covariance(case, case) - dot(weights, weights), 0))
+
+
+def surprise(whitened: Sequence[float]) -> float:
+    """The factor on the doubt that is left. Errors have heavy tails, so runs that defy the model widen it."""
+    prior = judged("measurements.prior_runs")
+    return math.sqrt((prior + _DEVIATIONS**2 * dot(whitened, whitened)) / (prior + len(whitened)))
 
 
 def dot(left: Sequence[float], right: Sequence[float]) -> float:

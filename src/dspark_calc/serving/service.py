@@ -16,7 +16,7 @@ from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import CHECKPOINT, ENTRIES, RECIPE, TRAFFIC, Measurement
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.serving.acceptance import Acceptance, estimated_acceptance
-from dspark_calc.serving.calibration import SAME_LOAD, Case, Kriging, Load, carried, dot, speedup_covariance
+from dspark_calc.serving.calibration import SAME_LOAD, Case, Kriging, Load, carried, dot, speedup_covariance, surprise
 from dspark_calc.serving.deployment import UNCORRECTED, Correction, Deployment, Timing, deployment_of
 from dspark_calc.serving.drafters import estimate_of, served_drafter
 from dspark_calc.serving.engine import engine_of, stored_format_of
@@ -179,22 +179,31 @@ class Service:
         round, prompts = self._round(self.speculation, users, draft_tokens)
         plain, timing = self.plain_timing(users), self.speculation.timing(users, round, prompts)
         middle = timing.tokens_per_second_per_user / plain.tokens_per_second_per_user
-        speedup = predicted_range(middle, self.acceptance.range_at(round.verified_tokens), self.deployment.cluster)
+        lengths = self.acceptance.range_at(round.verified_tokens)
         if not self.timed:
+            speedup = predicted_range(middle, lengths, self.deployment.cluster)
             basis: Basis = "calibrated" if self._is_calibrated else "estimated"
             return Outcome(round, timing, speedup, whole_answer_range(plain, timing, speedup), basis)
         case = self._case_at(users, draft_tokens)
         own = self._measured_as(case)
-        paired = own and own.measurement.speedup
-        repeat = measured_range(1).high if not paired else math.sqrt(paired[2] / paired[0])
-        doubts = self._kriging.weights(case)[1], math.log(repeat), self._pairing_doubt(users)
-        spread = math.exp(math.hypot(*doubts))
-        low, high = middle / spread, middle * spread
-        speedup = Range(low, middle, high) if own else Range(max(low, speedup.low), middle, min(high, speedup.high))
-        answer = whole_answer_range(plain, timing, speedup)
-        if own and paired and own.case.load == case.load:
-            answer = Range(*paired)
+        paired = own.measurement.speedup if own else None
+        repeat = math.sqrt(paired[2] / paired[0]) if paired else measured_range(1).high
+        left = self._kriging.weights(case)[1] * surprise(self._errors[0])
+        spread = math.exp(math.hypot(left, math.log(repeat), self._pairing_doubt(users)))
+        # A round takes at least a step, so the length is the limit.
+        high = middle * spread if own else min(middle * spread, max(lengths.high, middle))
+        speedup = Range(middle / spread, middle, high)
+        answer = Range(*paired) if own and paired and own.case.load == case.load else None
+        answer = answer or self._answer_range(users, draft_tokens, speedup)
         return Outcome(round, timing, speedup, answer, "measured" if own else "calibrated")
+
+    def _answer_range(self, users: int, draft_tokens: int, decode: Range) -> Range:
+        """A measured TPOT corrects other users' prefill too, so the doubt then bears on that as well."""
+        on_prompts = any(each.scales.other_prompts != 1 for each in self.timed)
+        factors = (decode.middle / end for end in (decode.low, decode.middle, decode.high))
+        timings = (self.timing(users, draft_tokens, Scales(by, by if on_prompts else 1)) for by in factors)
+        plain_seconds = self.plain_timing(users).answer_seconds
+        return Range(*(plain_seconds / timing.answer_seconds for timing in timings))
 
     def fills_to_floor(self, draft_tokens: int) -> bool:
         """Whether the operating point is a replica filled up to the speed floor, and not the user's load."""
