@@ -102,6 +102,12 @@ def test_a_row_past_the_limit_is_skipped_and_the_rest_keep_their_numbers(read, m
     assert (last.first_number, last.texts) == (3, ["third"])
 
 
+def test_a_parquet_row_past_the_limit_is_skipped(read):
+    summary = read(as_parquet([*ROWS[:2], chat("a", "字" * 6_000_000), *ROWS[2:20]]))
+    assert (summary.samples, summary.bad_rows) == (20, 1)
+    assert summary.first_bad_row.startswith("row 3 is longer than the limit")
+
+
 @pytest.mark.parametrize("end", [-1, -30])
 def test_an_array_that_is_cut_off_says_so(read, end):
     summary = read(json.dumps(ROWS)[:end])

@@ -24,7 +24,7 @@ from dspark_calc.datasets.chat import (
     check_sizes,
     prompt_of,
 )
-from dspark_calc.datasets.layouts import columns_to_read, read_conversation
+from dspark_calc.datasets.layouts import MAX_ROW_BYTES, TOO_LONG, columns_to_read, read_conversation
 from dspark_calc.datasets.measuring import measure
 from dspark_calc.datasets.messages import BadRow
 from dspark_calc.datasets.rows import BLOCK_BYTES, PARQUET_START, RowCutter, Rows
@@ -129,8 +129,14 @@ def _parquet_rows(path: Path) -> Iterator[tuple[Rows, float]]:
                 fitting = _PARQUET_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
                 batch_rows = min(max(fitting, 1), _PARQUET_BATCH_ROWS)
                 for batch in file.iter_batches(batch_rows, [index], columns, use_threads=False):
-                    yield Rows("row", done + 1, list(map(write, batch.to_pylist()))), done / file.metadata.num_rows
-                    done += batch.num_rows
+                    # A group's size hides its repeated values, so a batch can still be large.
+                    is_large = batch.nbytes > MAX_ROW_BYTES
+                    for part in [batch.slice(at, 1) for at in range(batch.num_rows)] if is_large else [batch]:
+                        texts = [] if part.nbytes > MAX_ROW_BYTES else list(map(write, part.to_pylist()))
+                        yield Rows("row", done + 1, texts, "" if texts else TOO_LONG), done / file.metadata.num_rows
+                        done += part.num_rows
+    except MemoryError:
+        raise InputError(f"{quoted(path.name)} has rows too large for the memory that is free.") from None
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{quoted(path.name)} is a damaged or cut-off Parquet file: {quoted(error)}.") from None
 
