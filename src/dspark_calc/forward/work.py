@@ -190,7 +190,7 @@ def _links(
     split = cluster.split
     if split == "single" or (split == "pipeline" and is_drafter) or (split == "expert" and not network.expert_params):
         return 0, 0, 0
-    hidden = note("H", ACTIVATION_BYTES * network.hidden_size, "bytes of one hidden state")
+    hidden = own("H", ACTIVATION_BYTES * network.hidden_size, "bytes of one hidden state")
     if split == "pipeline":
         return (
             note("th", cluster.hop_seconds, "round trips of all hops, s"),

@@ -120,6 +120,7 @@ class Speculation:
                 return {DRAFTER_PASS: scale * drafted * later}
             # A server's first pass takes in every position of the last verification, accepted or not.
             first = pass_seconds(self._work, Batch(users, users, users * drafted), constants)
+            later = self.deployment.note("tl", value_of(later), "each later pass, over one token for each user, s")
             return {DRAFTER_PASS: scale * (first + (drafted - 1) * later)}
         terms: dict[str, Operand] = {
             DRAFTER_PASS: scale * pass_seconds(self._work, Batch(users, users * drafted), constants)
