@@ -18,18 +18,17 @@ Changes = Mapping[str, object]
 
 
 class Term(str):
-    """A term's label, with the id by which code knows it. `released_as` is a label that programs may still look up."""
+    """A term's label, with the id by which code knows it."""
 
     id: str
-    released_as: str
 
-    def __new__(cls, id: str, label: str, released_as: str = "") -> Self:
+    def __new__(cls, id: str, label: str) -> Self:
         term = super().__new__(cls, label)
-        term.id, term.released_as = id, released_as
+        term.id = id
         return term
 
-    def __getnewargs__(self) -> tuple[str, str, str]:  # type: ignore[override]
-        return self.id, str(self), self.released_as
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.id, str(self)
 
 
 def term_id(name: str) -> str:
@@ -57,7 +56,7 @@ class Breakdown:
         if name in self.terms:
             return value_of(self.terms[name])
         for term, operand in self.terms.items():
-            if name in (term_id(term), getattr(term, "released_as", term)):
+            if name == term_id(term):
                 return value_of(operand)
         raise KeyError(name)
 

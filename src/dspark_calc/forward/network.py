@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.tensors import Role
 from dspark_calc.forward.weights import Weights, weights_of
 from dspark_calc.target import Target
@@ -11,8 +12,7 @@ from dspark_calc.target.model import KV_VALUE_BYTES
 
 SparseReads = Callable[[float], tuple[float, float]]
 """Under sparse attention, the KV bytes that a token reads at a context length: those it picks, and those it scans."""
-_BLOCKS_FOR_ROUTING = 2
-"""Choosing the experts, and gathering and scattering their tokens."""
+_BLOCKS_FOR_ROUTING = judged("speed.routing_blocks")
 
 
 def no_cache(_context_tokens: float) -> float:
@@ -173,7 +173,7 @@ def _sparse_reads(target: Target, context_tokens: float) -> tuple[float, float]:
     return picked, scanned
 
 
-def _blocks(target: Target) -> int:
+def _blocks(target: Target) -> float:
     """Attention, a recurrent mixer and an FFN each follow a norm. Latent attention and an indexer each add a block."""
     normed = sum(
         each.copies for each in target.tensors if each.role is Role.NORM and each.shape == (target.hidden_size,)

@@ -16,7 +16,7 @@ CACHE = Term("cache", "KV cache and state")
 ARITHMETIC = Term("arithmetic", "Arithmetic")
 HOST = Term("host", "Weights in host memory")
 LINKS = Term("links", "Links")
-LAUNCHES = Term("launches", "Launching kernels", "Launching layers")
+LAUNCHES = Term("launches", "Launching kernels")
 SAMPLING = Term("sampling", "Sampling")
 
 NARROW_TOKENS = judged("speed.narrow_tokens")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.tensors import Role
 from dspark_calc.target import Target
 from dspark_calc.target.quantization import Format
@@ -17,9 +18,8 @@ CONTAINERS = ("gguf", "mlx")
 _SERVED_AS = {"fp16": "bf16", "fp32": "bf16", "mxfp8": "fp8", "fp4": "nvfp4"}
 _TABLES = {Role.EMBEDDING, Role.OUTPUT_HEAD}
 UNQUANTIZED_BITS = 14
-_BITS_BESIDE_EXPERTS = 8.5
-"""A mixture of experts that is quantized below this keeps its other weights at about this width, except in MLX."""
-_MOST_TAKEN_FROM_EXPERTS = 0.2
+_BITS_BESIDE_EXPERTS = judged("speed.bits_beside_experts")
+_MOST_TAKEN_FROM_EXPERTS = judged("speed.most_taken_from_experts")
 
 
 class Weights(NamedTuple):

@@ -13,7 +13,7 @@ from dspark_calc.hardware.links import all_reduce_seconds, hop_links, is_inside_
 
 Split = Literal["single", "tensor", "pipeline", "expert"]
 """`expert` is data-parallel attention: each device serves its own users, and only the experts are divided."""
-SLOW_LINK_BYTES_PER_SECOND = 0.5e9
+SLOW_LINK_BYTES_PER_SECOND = 1e9 * judged("speed.slow_link_gb_s")
 
 
 @dataclass(frozen=True)

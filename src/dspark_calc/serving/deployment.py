@@ -23,12 +23,12 @@ from dspark_calc.target import Target
 Made = TypeVar("Made")
 _ANY_DRAFTER = {"drafter": "auto", "draft_tokens": None}
 UNEXPLAINED_STEP = Term("unexplained_step", "From your measured step")
-PREFILL = Term("prefill", "Prefill", "Reading the prompt")
+PREFILL = Term("prefill", "Prefill")
 DRAFTER_PREFILL = Term("drafter_prefill", "The drafter's part")
 QUEUE = Term("queue", "Waiting behind other prompts")
-FIRST_TOKEN = Term("first_token", "To the first token", "Own prompt")
-OTHER_PROMPTS = Term("other_prompts", "Other users' prefill", "Other users' prompts")
-DECODE = Term("decode", "Decode", "Writing")
+FIRST_TOKEN = Term("first_token", "To the first token")
+OTHER_PROMPTS = Term("other_prompts", "Other users' prefill")
+DECODE = Term("decode", "Decode")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,18 +7,19 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.drafter import Drafter
 from dspark_calc.forward import Network, Weights
 from dspark_calc.forward.work import kv_copies
+from dspark_calc.hardware import GIB
 from dspark_calc.target import Target
 
 if TYPE_CHECKING:
     from dspark_calc.serving.deployment import Deployment
 
-RUNTIME_BYTES = 2**30
-"""The least that an engine needs on each device for its context and buffers. Graph capture often takes more."""
+RUNTIME_BYTES = judged("speed.engine_gib") * GIB
 _MATRICES_IN_AN_FFN = 3
 
 TARGET_WEIGHTS = Term("target_weights", "Target weights")

@@ -75,9 +75,6 @@ class Speculation:
     def timing(self, users: int, round: Round, prompts_scale: float = 1) -> Timing:
         return self.deployment.timing(users, round.token_seconds, self._prefill_seconds, prompts_scale)
 
-    def timing_at(self, draft_tokens: int, users: int) -> Timing:
-        return self.timing(users, self.round(users, draft_tokens))
-
     def _round(self, users: int, draft_tokens: int, verified_tokens: int) -> Round:
         deployment, method, length = self.deployment, self.drafter.method, self.acceptance.length_at(verified_tokens)
         note, constants, concurrency = deployment.note, deployment.constants, deployment.concurrency(users)
