@@ -2,7 +2,7 @@
 
 from dataclasses import astuple
 
-from dspark_calc.acceptance import estimate_length, reused_length
+from dspark_calc.acceptance import estimate_length, existing_length
 from dspark_calc.drafter import planned_drafter, preset_changes
 from dspark_calc.drafter.published import published_of
 from dspark_calc.scenario import Scenario
@@ -21,7 +21,7 @@ def planned(changes, scenario=QWEN3_8B):
 def reused(changes, id=DSPARK_8B, scenario=QWEN3_8B):
     scenario = scenario.changed(changes)
     target = target_of(scenario.target)
-    return reused_length(scenario, target, published_of(id, target))
+    return existing_length(scenario, target, published_of(id, target))
 
 
 def is_no_better(worse, better):

@@ -1,10 +1,13 @@
-"""Refits the constants of the accepted length to catalog/acceptance_runs.json, and writes catalog/acceptance.json."""
+"""Refits the accepted length to the catalog's runs and reports, and writes catalog/acceptance.json.
+
+The levels rest on the constants in that file, so run it twice after the runs have changed.
+"""
 
 import json
-import re
 from pathlib import Path
 
 from dspark_calc.accuracy.acceptance_fit import with_range
+from dspark_calc.accuracy.acceptance_reports import fit_evidence
 
 CATALOG = Path(__file__).parents[1] / "src/dspark_calc/catalog/acceptance.json"
 
@@ -14,6 +17,12 @@ def fitted() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    line = f'"fitted": {json.dumps(fitted())}'
-    CATALOG.write_text(re.sub(r'"fitted": \{.*?\}', line, CATALOG.read_text(encoding="utf-8")), encoding="utf-8")
-    print(line)
+    evidence = fit_evidence()
+    stored = {
+        "fitted": fitted(),
+        "doubts": evidence.doubts,
+        "measured_by_others": sorted(evidence.measured_by_others),
+        "levels": evidence.levels,
+    }
+    CATALOG.write_text(json.dumps(stored, indent=1) + "\n", encoding="utf-8")
+    print(stored["fitted"], stored["doubts"])

@@ -164,7 +164,7 @@ def test_a_warm_start_lies_between_reuse_and_a_full_training(relation, changes):
     assert is_no_better(as_it_is, warm)
     assert is_no_better(planned(changes), warm)
     assert warm.length.middle <= max(full.length.middle, as_it_is.length.middle) + 1e-9
-    assert "warm_start" in codes(warm)
+    assert warm.basis == "warm_start"
 
 
 @pytest.mark.parametrize("start", [{}, WARM, {"drafter.layers": 2, "training.anchors": 64, "serving.thinking": True}])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dspark_calc.acceptance.constants import FITTED
+from dspark_calc.acceptance.fitted import FITTED
 from dspark_calc.acceptance.runs import measured_runs
 from dspark_calc.accuracy.acceptance import summaries
 from dspark_calc.accuracy.acceptance_fit import fit

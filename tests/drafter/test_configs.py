@@ -88,7 +88,7 @@ def test_real_drafter_configs(shared):
             read_config(file.read_bytes())
         if known := PUBLISHED.get(published.pop(file.stem, "")):
             scenario = Scenario().changed(preset_changes(known.target_id)).changed(changes)
-            assert drafter_of(scenario).params == with_own_shape(known).params
+            assert drafter_of(scenario).tensors == with_own_shape(known).tensors
     assert not published
 
 

@@ -75,7 +75,8 @@ def test_the_real_configs(shared):
 
     assert weights_of(drafter_of("DeepSeek-V4-Pro-DSpark")) == WEIGHTS["Pro"]
     assert weights_of(drafter_of("DeepSeek-V4-Flash-0731")) == WEIGHTS["Flash"]
-    assert drafter_of("DeepSeek-V4-Pro") is None
+    with pytest.raises(InputError, match="dspark_block_size is missing"):
+        drafter_of("DeepSeek-V4-Pro")
     later = drafter_of("DeepSeek-V4.1-Flash")
     assert (later.experts, later.top_k, later.exact) == (128, 3, False)
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-_LONGEST_OVER_MEAN = 16
-"""Whatever the cut-off, samples this many times the mean are too rare to learn long contexts from. A judgement."""
+from dspark_calc.catalog.judgements import judged
+
+_LONGEST_OVER_MEAN = judged("acceptance.longest_over_mean")
 
 
 @dataclass(frozen=True, kw_only=True)

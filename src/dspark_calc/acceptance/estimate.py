@@ -8,9 +8,12 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from dspark_calc.acceptance.curve import Curve
+from dspark_calc.catalog import load
 from dspark_calc.core.results import Notice, Range
 
 Basis = Literal["recipe", "warm_start", "pilot", "published", "inferred", "mtp", "lookup", "replayed"]
+Trust = Literal["others", "publisher", "inferred"]
+"""Who has measured this very drafter: others than its publisher, its publisher alone, or nobody."""
 
 
 class Effect(NamedTuple):
@@ -28,9 +31,16 @@ class Effect(NamedTuple):
     notice: Notice | None = None
 
 
-def judged(label: str, shift: float, notice: Notice | None = None) -> Effect:
-    """A loss whose size nobody measured: it may be none at all, or more than twice as large."""
-    return Effect(label, shift, below=-1.5 * shift, above=-shift, is_judged=True, notice=notice)
+def judged_range(name: str) -> tuple[float, float, float]:
+    """The low end, the value and the high end of a row of the table of judged constants."""
+    row = load("judged_acceptance")[name]
+    return row["low"], row["value"], row["high"]
+
+
+def judged_effect(name: str, label: str, notice: Notice | None = None, times: float = 1) -> Effect:
+    """A shift from that table, so many times over."""
+    low, shift, high = (times * each for each in judged_range(name))
+    return Effect(label, shift, shift - low, high - shift, is_judged=True, notice=notice)
 
 
 class Shifts(NamedTuple):
@@ -52,6 +62,7 @@ def combined(effects: Iterable[Effect]) -> Shifts:
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
     basis: Basis
+    evidence: Trust = "inferred"
     start: Curve
     start_label: str
     """Whose measurement `start` is."""
@@ -62,10 +73,6 @@ class Estimate:
     """How far measured lengths stray from such estimates, as the logarithm of a ratio."""
     draft_tokens: int
     """The full block, or the usual k of a method that has none."""
-
-    @property
-    def evidence(self) -> Literal["others", "publisher", "inferred"]:
-        return "publisher" if self.basis == "published" else "inferred"
 
     @cached_property
     def curve(self) -> Curve:
@@ -102,10 +109,12 @@ def estimate_from(
     effects: Iterable[Effect],
     draft_tokens: int,
     error: float = 0,
+    evidence: Trust = "inferred",
 ) -> Estimate:
     effects = tuple(effects)
     return Estimate(
         basis=basis,
+        evidence=evidence,
         start=start,
         start_label=label,
         effects=effects,

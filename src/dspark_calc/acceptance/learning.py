@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from dspark_calc.acceptance.budget import Budget
-from dspark_calc.acceptance.constants import Constants
 from dspark_calc.acceptance.estimate import Effect, Estimate, Shifts, combined, estimate_from
+from dspark_calc.acceptance.existing import existing_length, trained_tokens_of
+from dspark_calc.acceptance.fitted import Constants
 from dspark_calc.acceptance.paper import curve_for, drafting_method
 from dspark_calc.acceptance.recipe import (
     depth_effects,
@@ -15,21 +16,14 @@ from dspark_calc.acceptance.recipe import (
     step_effects,
     training_effects,
 )
-from dspark_calc.acceptance.reuse import USUAL_TRAINED_TOKENS, reused_length
 from dspark_calc.acceptance.traffic import long_prompt_effects, traffic_effects, traffic_of
-from dspark_calc.core.results import Notice, Range
+from dspark_calc.catalog.judgements import judged
+from dspark_calc.core.results import Range
 from dspark_calc.drafter import Drafter
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
 
-_HALFWAY_SAMPLES = 10_000
-"""Effective samples with which a warm start closes half the gap to a full training. A judgement from three reports."""
-_WARM_START = Notice(
-    "warm_start",
-    "note",
-    "A warm start's accepted length is a judgement, between the published drafter's as it is and a full training's. "
-    "Few such runs are published.",
-)
+_HALFWAY_SAMPLES = judged("acceptance.warm_start_samples")
 
 
 class FromScratch:
@@ -84,9 +78,8 @@ class WarmStart:
     """Closes a share of the gap between the reused length and a full training's. Never below a run from scratch."""
 
     def __init__(self, scratch: FromScratch, scenario: Scenario, target: Target, published: Drafter) -> None:
-        self._scratch, self._reused = scratch, reused_length(scenario, target, published)
-        trained = published.listing.trained_tokens if published.listing else None
-        self._trained_tokens = math.inf if published.window_tokens else trained or USUAL_TRAINED_TOKENS
+        self._scratch, self._reused = scratch, existing_length(scenario, target, published)
+        self._trained_tokens = math.inf if published.window_tokens else trained_tokens_of(published)
         self._offset = self._reused.start.shift_to(scratch.start.length_at(scratch.block_size), scratch.block_size)
         """Makes a shift from the paper's curve one from the published drafter's."""
 
@@ -102,7 +95,7 @@ class WarmStart:
         effects = (
             # What reuse warns of is what this training is for.
             *(effect._replace(notice=None) for effect in reused.effects),
-            Effect("Warm start", middle - reused.shifts.middle, is_judged=True, notice=_WARM_START),
+            Effect("Warm start", middle - reused.shifts.middle, is_judged=True),
             *(effect._replace(shift=0) for effect in (*long_prompts, *few_steps)),
         )
         return _WarmEstimate(

@@ -1,20 +1,28 @@
 """What the DSpark paper measured at its full budget, as curves: by method, workload, block and depth."""
 
 import math
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from itertools import pairwise
 from statistics import fmean
 
 from dspark_calc.acceptance.curve import Curve, curve_of, shift_to_mean
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.drafter import Drafter
-from dspark_calc.drafter.methods import METHODS, Method
-from dspark_calc.drafter.methods.dspark import RNN_HEAD_LENGTHS
+from dspark_calc.drafter.methods import Method, dflash, dspark
 from dspark_calc.drafter.model import Lengths
 
 WORKLOADS = ("maths", "code", "chat")
 PAPER_LAYERS, PAPER_CAPTURED_LAYERS, PAPER_BLOCK, PAPER_MARKOV_RANK = 5, 5, 7, 256
-DSPARK, DFLASH = METHODS["dspark"], METHODS["dflash"]
+DSPARK, DFLASH = dspark.METHOD, dflash.METHOD
+
+
+def workloads_of(benchmark: str) -> tuple[str, ...]:
+    return WORKLOADS if benchmark == "mixed" else (benchmark,)
+
+
+def is_prose(workload: str) -> bool:
+    return measured_workload(workload) == "chat"
 
 
 def measured_workload(workload: str) -> str:
@@ -57,7 +65,7 @@ def _markov_share(rank: int) -> float:
 
 @cache
 def _with_markov_head(workload: str, share: float, is_rnn: bool) -> Curve:
-    by_block = {k: lengths for (_, k), lengths in RNN_HEAD_LENGTHS.items()}
+    by_block = {k: lengths for (_, k), lengths in dspark.RNN_HEAD_LENGTHS.items()}
     full = _through_all(by_block, workload) if is_rnn else paper_curve(DSPARK, workload)
     pairs = zip(paper_curve(DFLASH, workload).odds, full.odds, strict=True)
     return Curve(tuple(without ** (1 - share) * with_head**share for without, with_head in pairs))
@@ -78,15 +86,27 @@ def depth_shift(method: Method, layers: int, workload: str) -> float:
     return at_left + (at_right - at_left) * (1 / layers - left) / (right - left)
 
 
+@cache
+def usual_curve(method: Method, workload: str, family: str) -> Curve:
+    """The shape that reported lengths give a level to. `family` is the target's."""
+    curve = paper_curve(method, workload)
+    if method.is_whole_model:
+        # It drafts each token as well as the first.
+        return curve_of([(PAPER_BLOCK, curve.length_at(PAPER_BLOCK))])
+    if method.lasting_families is None or family.startswith(method.lasting_families):
+        return curve
+    first, *later = curve.odds
+    return Curve((first, *(odds * judged("acceptance.one_step_fading") for odds in later)))
+
+
 def measured_curve(method: Method, workload: str, lengths: Lengths, draft_tokens: int) -> Curve:
     """Through a drafter's own length. Without one for this workload, it stands to the paper as its others do."""
     curve = paper_curve(method, workload)
     if own := lengths.get(workload) or lengths.get(measured_workload(workload)):
         return curve.through(own, draft_tokens)
-    mixes = {name: WORKLOADS if name == "mixed" else (name,) for name in lengths}
-    return curve.shifted(
-        fmean(
-            shift_to_mean([paper_curve(method, each) for each in mix], lengths[name], draft_tokens)
-            for name, mix in mixes.items()
-        )
-    )
+    return curve.shifted(fmean(measured_levels(partial(paper_curve, method), lengths, draft_tokens).values()))
+
+
+def measured_levels(curve: Callable[[str], Curve], lengths: Lengths, draft_tokens: int) -> dict[str, float]:
+    """The shift from each workload's curve to its length."""
+    return {name: shift_to_mean([*map(curve, workloads_of(name))], lengths[name], draft_tokens) for name in lengths}

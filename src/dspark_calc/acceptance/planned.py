@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from dspark_calc.acceptance.budget import PAPER_BUDGET, Budget
-from dspark_calc.acceptance.constants import FITTED, Constants
 from dspark_calc.acceptance.estimate import Effect, Estimate, Shifts, combined
+from dspark_calc.acceptance.fitted import FITTED, Constants
 from dspark_calc.acceptance.learning import FromScratch, WarmStart
 from dspark_calc.acceptance.recipe import sample_worth, step_effects
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Notice, Range
 from dspark_calc.drafter import Drafter, planned_drafter
@@ -16,12 +17,8 @@ from dspark_calc.scenario.measured import as_measured, is_current
 from dspark_calc.target import Target
 
 _PILOT_LENGTH = "training.pilot_length"
-_PILOT_ERROR = 0.1
-"""What a pilot leaves open however close it is to the plan, as the logarithm of a ratio."""
-_PILOT_DOUBT = 0.35
-"""The share of the way from a pilot to the plan by which the curve may be off. The Accuracy view scores both."""
-_THIN_RECIPE_EXPONENT = 0.1
-"""A pilot says nothing of its anchors and lengths, so a recipe with fewer is credited with less of the gain."""
+_PILOT_ERROR, _PILOT_DOUBT = judged("acceptance.pilot_error"), judged("acceptance.pilot_doubt")
+_THIN_RECIPE_EXPONENT = judged("acceptance.thin_recipe_exponent")
 
 
 class LearningCurve:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 
 from dspark_calc.acceptance.budget import PAPER_BUDGET, Budget
-from dspark_calc.acceptance.constants import Constants
-from dspark_calc.acceptance.estimate import Effect, judged
+from dspark_calc.acceptance.estimate import Effect, judged_effect
+from dspark_calc.acceptance.fitted import Constants
 from dspark_calc.acceptance.paper import (
     PAPER_CAPTURED_LAYERS,
     PAPER_LAYERS,
     depth_shift,
 )
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.plan import base_shape
@@ -22,15 +23,8 @@ FEW_STEPS = 300
 _UNIT_SAMPLES = 100_000
 _NEXT_TO_NOTHING = 1e-6
 """Stands for none at all, which no power can be taken of."""
-
-# Judgements, all of them. docs/acceptance.md says what each rests on.
-_REPEAT_PASSES = 6
-"""What endless further passes over a token are worth, in first ones."""
-_LARGEST_USEFUL_BATCH = 2048
-_STEPS_SHIFT, _STEPS_DOUBT = 0.04, 0.15
-_SHAPE_SHIFT = 0.15
-"""For each factor of e in captured layers or width. In one run, 3 captured layers in place of 5 cost this."""
-_USUAL_VOCAB, _USUAL_VOCAB_SHIFT, _VOCAB_EXPONENT = 32_000, 0.06, 0.7
+_REPEAT_PASSES, _LARGEST_USEFUL_BATCH = judged("acceptance.repeat_passes"), judged("acceptance.largest_useful_batch")
+_USUAL_VOCAB, _VOCAB_EXPONENT = 32_000, judged("acceptance.vocabulary_exponent")
 _THIN_SHARE = 0.1
 """Samples that teach less than this share of what the paper's do are unlike those of any published run."""
 _NOTICEABLE_SHIFT = 0.1
@@ -87,7 +81,7 @@ def training_effects(budget: Budget, block_size: int, constants: Constants) -> I
             "batch_count": budget.samples_per_step,
         }
         notice = Notice("few_positions", "warning", wording, facts)
-        yield judged("Few trained positions", _SHAPE_SHIFT * math.log(worth / _THIN_SHARE), notice)
+        yield judged_effect("smaller_shape", "Few trained positions", notice, math.log(_THIN_SHARE / worth))
     yield from step_effects(budget)
 
 
@@ -105,8 +99,7 @@ def step_effects(budget: Budget, *, is_warm: bool = False) -> Iterator[Effect]:
     facts = {"step_count": math.ceil(steps), "enough_count": ENOUGH_STEPS}
     example = " One run on 10,000 samples reached only 1.03." if is_grave else ""
     notice = Notice("few_steps", "warning" if is_grave else "note", wording + example, facts)
-    lack = math.log(ENOUGH_STEPS / steps)
-    yield Effect("Few optimizer steps", -_STEPS_SHIFT * lack, _STEPS_DOUBT * lack, is_judged=True, notice=notice)
+    yield judged_effect("few_steps", "Few optimizer steps", notice, math.log(ENOUGH_STEPS / steps))
 
 
 def depth_effects(drafter: Drafter, workload: str) -> Iterator[Effect]:
@@ -125,21 +118,21 @@ def shape_effects(drafter: Drafter, target: Target) -> Iterator[Effect]:
     if drafter.draft_vocab < drafter.vocab_size:
         # Tokens outside the vocabulary are never drafted, and their share of a text falls as a power of its size.
         own, full = ((_USUAL_VOCAB / size) ** _VOCAB_EXPONENT for size in (drafter.draft_vocab, drafter.vocab_size))
-        shift = _USUAL_VOCAB_SHIFT * (full - own)
-        yield _judged_loss("small_vocabulary", "Draft vocabulary", drafter.draft_vocab, drafter.vocab_size, shift)
+        loss = judged_effect("small_vocabulary", "Draft vocabulary", times=own - full)
+        yield _with_sizes(loss, "small_vocabulary", drafter.draft_vocab, drafter.vocab_size)
 
 
 def _smaller(code: str, name: str, size: int, usual: int) -> Iterator[Effect]:
     if size < usual:
-        yield _judged_loss(code, name, size, usual, _SHAPE_SHIFT * math.log(size / usual))
+        yield _with_sizes(judged_effect("smaller_shape", name, times=math.log(usual / size)), code, size, usual)
 
 
-def _judged_loss(code: str, name: str, size: int, usual: int, shift: float) -> Effect:
-    notice = None
-    if shift <= -_NOTICEABLE_SHIFT:
+def _with_sizes(loss: Effect, code: str, size: int, usual: int) -> Effect:
+    name, notice = loss.label, None
+    if loss.shift <= -_NOTICEABLE_SHIFT:
         wording = (
             f"{name}: {{own_count}}, where {{usual_count}} is usual. That lowers the accepted length. No run shows "
             "by how much, so the estimate is a judgement, with a wider range."
         )
         notice = Notice(code, "note", wording, {"own_count": size, "usual_count": usual})
-    return judged(f"{name} {size:,}, not {usual:,}", shift, notice)
+    return loss._replace(label=f"{name} {size:,}, not {usual:,}", notice=notice)

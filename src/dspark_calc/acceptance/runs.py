@@ -6,11 +6,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from dspark_calc.acceptance.budget import Budget
-from dspark_calc.acceptance.constants import FITTED
 from dspark_calc.acceptance.curve import shift_to_mean
 from dspark_calc.acceptance.estimate import combined
+from dspark_calc.acceptance.fitted import FITTED
 from dspark_calc.acceptance.learning import FromScratch
-from dspark_calc.acceptance.paper import WORKLOADS, depth_shift, drafting_method, paper_curve
+from dspark_calc.acceptance.paper import depth_shift, drafting_method, paper_curve, workloads_of
 from dspark_calc.acceptance.traffic import Traffic, traffic_effects
 from dspark_calc.catalog import load
 from dspark_calc.drafter import Drafter
@@ -53,7 +53,7 @@ class Run:
 
     @property
     def workloads(self) -> tuple[str, ...]:
-        return WORKLOADS if self.workload == "mixed" else (self.workload,)
+        return workloads_of(self.workload)
 
 
 @cache
@@ -117,7 +117,7 @@ def _checkpoints(method: Method, workload: str) -> list[tuple[ComparableRun, flo
 def _training_shift(run: Run) -> float:
     curves = []
     for workload in run.workloads:
-        traffic = combined(traffic_effects(Traffic(workload, run.temperature, run.thinking, 0), FITTED))
+        traffic = combined(traffic_effects(Traffic(workload, run.temperature, run.thinking), FITTED))
         depth = depth_shift(run.method, run.layers, workload)
         curves.append(paper_curve(run.method, workload).shifted(traffic.middle + depth))
     return shift_to_mean(curves, run.length, run.draft_tokens)

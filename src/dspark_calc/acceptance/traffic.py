@@ -1,22 +1,44 @@
-"""What the traffic does to any drafter: temperature, thinking, tool calls and long prompts."""
+"""What sets the user's case apart from a measurement: the traffic, and a target that is not the drafter's own."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dspark_calc.acceptance.constants import Constants
-from dspark_calc.acceptance.estimate import Effect
+from dspark_calc.acceptance.estimate import Effect, judged_effect, judged_range
+from dspark_calc.acceptance.fitted import Constants
+from dspark_calc.acceptance.paper import is_prose
+from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Notice
+from dspark_calc.drafter import Method
+from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.serving import ServingInputs
+from dspark_calc.target import Target
 
 PAPER_TEMPERATURE = 1.0
 _FAR_BEYOND = 1.5
 """A context this many times the longest in training draws a warning."""
-_AGENT_DOUBT = 0.3
-"""Sources put tool calls from a tenth below chat to a third above it."""
-_THINKING_DOUBT = 0.2
-_THINKING_SHARE_ON_PROSE = 0.5
-"""It was measured on maths alone, where thinking turns formulas into prose. Chat is prose already. A judgement."""
+_FOUR_BITS, _LOW_BITS, _MOST_QUANTIZED_BITS = 4.5, 3.5, 8
+_FOUR_BIT_FORMATS = ("nvfp4", "mxfp4", "int4", "gguf", "mlx")
+_TRANSFERS = {
+    "fine_tune": (
+        "A fine-tune of its target",
+        Notice(
+            "fine_tune_transfer",
+            "note",
+            "How well a drafter carries over to a fine-tune is barely measured, so the range is wide. "
+            "Serve it once, and enter the accepted length.",
+        ),
+    ),
+    "retrained": (
+        "A heavily retrained target",
+        Notice(
+            "retrained_transfer",
+            "warning",
+            "After heavy further training, a base model's drafter may be of no use: two such cases fell from an "
+            "accepted length of 4.6 to below 1.8. Measure it before you rely on it. A warm start restored both.",
+        ),
+    ),
+}
 
 
 class Traffic(NamedTuple):
@@ -25,14 +47,14 @@ class Traffic(NamedTuple):
     workload: str
     temperature: float
     thinking: bool
-    context_tokens: float
+    context_tokens: float = 0
     """Halfway through the answer."""
+    language: str = "english"
 
 
 def traffic_of(inputs: ServingInputs) -> Traffic:
-    return Traffic(
-        inputs.workload, inputs.temperature, inputs.thinking, inputs.prompt_tokens + inputs.answer_tokens / 2
-    )
+    context = inputs.prompt_tokens + inputs.answer_tokens / 2
+    return Traffic(inputs.workload, inputs.temperature, inputs.thinking, context, inputs.language)
 
 
 def traffic_effects(traffic: Traffic, constants: Constants) -> Iterator[Effect]:
@@ -51,18 +73,34 @@ def temperature_effects(traffic: Traffic, measured_at: float, constants: Constan
 
 
 def thinking_effects(traffic: Traffic, measured_with: bool, constants: Constants) -> Iterator[Effect]:
-    """For a drafter that was trained in the mode that it serves."""
+    """For a drafter that was trained in the mode that it serves. Thinking is prose, as chat is already."""
     if traffic.thinking != measured_with:
-        is_prose = traffic.workload in ("chat", "agent")
-        shift = constants.thinking_shift * (_THINKING_SHARE_ON_PROSE if is_prose else 1)
         label, sign = ("Thinking", 1) if traffic.thinking else ("No thinking", -1)
-        yield Effect(label, sign * shift, below=_THINKING_DOUBT, is_judged=is_prose)
+        shift = 0 if is_prose(traffic.workload) else sign * constants.thinking_shift
+        yield judged_effect("thinking", label)._replace(shift=shift, is_judged=not shift)
 
 
 def agent_effects(traffic: Traffic, constants: Constants) -> Iterator[Effect]:
     """For a length that was measured on chat."""
     if traffic.workload == "agent":
-        yield Effect("Tool calls, not chat", constants.agent_shift, below=_AGENT_DOUBT, above=_AGENT_DOUBT)
+        yield judged_effect("tool_calls", "Tool calls, not chat")._replace(shift=constants.agent_shift, is_judged=False)
+
+
+def language_effects(traffic: Traffic, trained_on: Sequence[str] | None, constants: Constants) -> Iterator[Effect]:
+    """For a length that was measured on English."""
+    if traffic.language == "english" or traffic.language in (trained_on or ()):
+        return
+    loss = constants.chinese_shift if traffic.language == "chinese" else constants.other_language_shift
+    advice = "Measure it on your own prompts. A built-in MTP head or a small relative loses little."
+    if trained_on:
+        notice = Notice("other_language", "warning", f"This drafter was not trained on your language. {advice}")
+        yield Effect("Not trained on your language", loss, -loss / 2, -loss / 2, notice=notice)
+        return
+    low, share, high = judged_range("unknown_language_share")
+    notice = Notice("other_language", "note", f"This drafter may not have been trained on your language. {advice}")
+    yield Effect(
+        "Perhaps not trained on your language", loss * share, loss * (share - high), loss * (low - share), True, notice
+    )
 
 
 def long_prompt_effects(traffic: Traffic, trained_tokens: float, advice: str, constants: Constants) -> Iterator[Effect]:
@@ -79,3 +117,21 @@ def long_prompt_effects(traffic: Traffic, trained_tokens: float, advice: str, co
     shift = constants.long_prompt_shift * math.log2(traffic.context_tokens / trained_tokens)
     # One newer drafter lost nothing at 32,000 tokens, and an EAGLE-3 nearly all at 16,000.
     yield Effect("Contexts beyond those in training", shift, below=-0.7 * shift, above=-shift, notice=notice)
+
+
+def relation_effects(scenario: Scenario, target: Target, method: Method) -> Iterator[Effect]:
+    """What a drafter keeps on a relative of the model that it was trained for."""
+    relation, inputs = scenario.target.relation, scenario.serving
+    if relation == "same":
+        return
+    share = judged("acceptance.small_model_transfer") if method.is_whole_model else 1
+    stored = min(target.weight_bits, _FOUR_BITS) if inputs.weight_format in _FOUR_BIT_FORMATS else target.weight_bits
+    bits = inputs.target_bits or stored
+    if relation == "quantized" or bits <= _MOST_QUANTIZED_BITS:
+        wording = "At {bits} bits a weight, drafters kept from 58% to all of their accepted length. Measure it."
+        notice = Notice("low_bit_transfer", "note", wording, {"bits": bits}) if bits < _LOW_BITS else None
+        times = share * (_FOUR_BITS / min(bits, _MOST_QUANTIZED_BITS)) ** 3
+        yield judged_effect("four_bit_target", "A quantized copy of its target", notice, times)
+    if relation in _TRANSFERS:
+        label, notice = _TRANSFERS[relation]
+        yield judged_effect(relation, label, None if method.is_whole_model else notice, share)

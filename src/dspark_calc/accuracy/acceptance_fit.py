@@ -11,8 +11,8 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from dspark_calc.acceptance import Budget, Estimate, LearningCurve
-from dspark_calc.acceptance.constants import Constants
 from dspark_calc.acceptance.curve import shift_to_mean
+from dspark_calc.acceptance.fitted import Constants
 from dspark_calc.acceptance.paper import paper_curve
 from dspark_calc.acceptance.recipe import training_shift
 from dspark_calc.acceptance.runs import Run, measured_runs
@@ -89,9 +89,8 @@ def fitted_runs(without: str = "") -> list[Run]:
 @cache
 def fit(without: str = "") -> Constants:
     """From all sources but this one. The range is left at nothing: `with_range` adds it."""
-    by_pairs = {
-        f"{effect}_shift": _paired_shift(effect, without) for effect in ("greedy", "thinking", "agent", "long_prompt")
-    }
+    effects = {pairs["effect"] for pairs in load("acceptance_runs")["pairs"]}
+    by_pairs = {f"{effect}_shift": _paired_shift(effect, without) for effect in effects}
     constants = Constants(**_START, **by_pairs, error=0)
     loss = _training_loss(fitted_runs(without), constants._replace(data_shift=0))
     stride, least = _FIRST_STRIDE, loss(constants)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from dspark_calc.core.results import Notice
 from dspark_calc.core.tensors import Role, Tensor, count_params
 from dspark_calc.drafter.names import model_name
-from dspark_calc.forward import Network, Proposer
+from dspark_calc.forward import Network
 from dspark_calc.target import Target
 
 Kind = Literal["planned", "published", "bundled", "ledger", "draft_model", "mtp", "ngram", "none"]
@@ -46,6 +46,8 @@ class Method:
     """Whether we price its training."""
     distils: bool = False
     """It learns the target's whole distribution, and not only the next token."""
+    lasting_families: tuple[str, ...] | None = None
+    """Set where it is usually trained for one token, and fades after that: the targets for which it does not."""
     tensors: Callable[[Drafter], tuple[Tensor, ...]] = lambda _drafter: ()
     usual_shape: Mapping[str, int] = field(default_factory=dict)
     """The recipe of most published ones, for those whose own was not read."""
@@ -62,7 +64,8 @@ class Method:
         return self.passes != "none"
 
 
-class PublishedLengths(NamedTuple):
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PublishedLengths:
     """Lengths at different k, temperature or thinking do not compare as they stand."""
 
     draft_tokens: int
@@ -73,6 +76,8 @@ class PublishedLengths(NamedTuple):
     thinking: bool | None = None
     weak: bool = False
     """From a handful of prompts, or at a k that had to be assumed."""
+    reproduced: bool = False
+    """Others have reached its publisher's figures with the same recipe, so they stand."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -118,13 +123,10 @@ class Listing:
     trained_tokens: int | None = None
     """The longest sample in its training."""
     trained_thinking: bool | None = None
+    trained_languages: tuple[str, ...] | None = None
+    """As `serving.language` names them."""
     lengths: PublishedLengths | None = None
-
-    @property
-    def stored_params(self) -> int:
-        from dspark_calc.drafter.published import with_own_shape
-
-        return with_own_shape(self).params
+    """Its publisher's own. What others measured is in the catalog's reports."""
 
     def is_for(self, target: Target) -> bool:
         """Whether this is the model that it was trained for, in any packing. A fine-tune is another model."""
@@ -257,28 +259,3 @@ class Drafter:
         """Of the two Markov tables, the one over the target's vocabulary is only looked up."""
         markov = count_params(self.stored_tensors, Role.MARKOV)
         return markov and markov * self.draft_vocab / (self.draft_vocab + self.vocab_size)
-
-    @property
-    def shape(self) -> Drafter | None:
-        return self if self.has_shape else None
-
-    @property
-    def published(self) -> Drafter | None:
-        return self if self.listing else None
-
-    @property
-    def lengths(self) -> PublishedLengths | None:
-        return self.listing.lengths if self.listing else None
-
-    @property
-    def format(self) -> str:
-        return self.layout
-
-    @cached_property
-    def proposer(self) -> Proposer:
-        return Proposer(
-            network=self.network,
-            captured_layers=self.captured_layers,
-            markov_params=self.markov_step_params,
-            token_by_token=self.method.passes == "token",
-        )

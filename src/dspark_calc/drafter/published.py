@@ -9,7 +9,7 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.tensors import Role, Tensor
 from dspark_calc.drafter.listings import LISTINGS, Listing
 from dspark_calc.drafter.model import Drafter, Kind, Method
-from dspark_calc.drafter.plan import plan_drafter, spread_layers
+from dspark_calc.drafter.plan import plan_drafter
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.target import Target, target_of
@@ -55,9 +55,8 @@ def planned_drafter(scenario: Scenario) -> Drafter:
     if not published.method.trainable:
         message = f"This is an {published.method.label} drafter. Only DSpark and DFlash training is priced."
         raise InputError(message, "training.start_from")
-    ids = published.captured_layer_ids or spread_layers(published.captured_layers, target.layers)
     own_files = {"id": "", "hub": "", "layout": "", "revision": "", "listing": None, "other_tensors": (), "bits": 16}
-    return replace(published, kind="planned", captured_layer_ids=ids, **own_files)  # type: ignore[arg-type]
+    return replace(published, kind="planned", **own_files)  # type: ignore[arg-type]
 
 
 def from_totals(kind: Kind, method: Method, totals: Mapping[str, Any], target: Target) -> Drafter:

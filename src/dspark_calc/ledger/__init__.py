@@ -3,6 +3,4 @@
 from dspark_calc.ledger.model import Ledger
 from dspark_calc.ledger.sources import added_drafter, added_method, bundled_drafter, ledger_drafter, ledger_of
 
-ledger_size = ledger_drafter
-
-__all__ = ["Ledger", "added_drafter", "added_method", "bundled_drafter", "ledger_drafter", "ledger_of", "ledger_size"]
+__all__ = ["Ledger", "added_drafter", "added_method", "bundled_drafter", "ledger_drafter", "ledger_of"]

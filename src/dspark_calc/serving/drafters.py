@@ -26,7 +26,6 @@ from dspark_calc.scenario.fields import suggestion, typed_text
 from dspark_calc.serving.engine import engine_of, stored_format_of
 from dspark_calc.target import Target, target_of
 
-ServedDrafter = Drafter
 FIELD = "serving.drafter"
 _NAMED_KINDS: tuple[Kind, ...] = ("planned", "ledger", "mtp", "ngram", "none")
 _WEIGHTLESS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dspark_calc.acceptance.constants import FITTED
+from dspark_calc.acceptance.fitted import FITTED
 from dspark_calc.accuracy.acceptance import SMALL_RUN_SAMPLES, Scored, Summary, scored_runs, summaries
 from dspark_calc.catalog import load
 from dspark_calc.render import formats

@@ -9,6 +9,7 @@ METHOD = Method(
     passes="token",
     usual_draft_tokens=3,
     most_draft_tokens=7,
+    lasting_families=("qwen", "gemma4"),
     tensors=backbone,
     # It fuses two inputs: the last hidden state, and the next token's embedding.
     usual_shape={"layers": 1, "captured_layers": 2, "markov_rank": 0, "confidence_head": False},
