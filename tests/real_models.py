@@ -46,10 +46,12 @@ def prepared(scenario, environment=ENVIRONMENT, **local):
         for step in steps:
             if step.makes and Path(step.makes).exists():
                 continue
-            done = subprocess.run(["sh", "-c", step.text], cwd=FOLDER, env=environment, capture_output=True, text=True)
-            if done.returncode and step.makes:
-                Path(step.makes).unlink(missing_ok=True)
-            assert done.returncode == 0, f"{step.text}\n{done.stderr[-3000:]}"
+            try:
+                subprocess.run(["sh", "-c", step.text], cwd=FOLDER, env=environment, check=True)
+            except BaseException:
+                if step.makes and Path(step.makes).is_file():
+                    Path(step.makes).unlink()
+                raise
     return start
 
 
@@ -85,3 +87,12 @@ def running(argv, environment, port, ready_path, log):
             yield
         finally:
             server.terminate()
+
+
+@contextmanager
+def ollama(home):
+    """An Ollama server of its own on loopback. Gives its port, and the environment that points its command at it."""
+    port = free_port()
+    environment = ENVIRONMENT | {"HOME": str(home), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    with running(["ollama", "serve"], environment, port, "/api/version", home / "ollama.log"):
+        yield port, environment

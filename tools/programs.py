@@ -5,7 +5,12 @@ import shutil
 import sys
 from pathlib import Path
 
-CONDA_PACKAGES = {"geckodriver": "geckodriver", "actionlint": "actionlint", "llama.cpp": "llama-server"}
+CONDA_PACKAGES = {
+    "geckodriver": "geckodriver",
+    "actionlint": "actionlint",
+    "llama.cpp": "llama-server",
+    "ollama": "ollama",
+}
 """Each with a program that shows it to be installed."""
 
 

@@ -84,12 +84,12 @@ def test_its_gguf_is_an_exact_target_for_llama_cpp(scenario, tiny):
     [
         {"device": "rtx_4090", "host_layers": 1, "users": 3, "kv_bits": 8},
         {"device": "rtx_4090", "count": 2, "split": "pipeline", "longest_request_tokens": 400},
-        {"device": "cpu", "drafter": "none"},
+        {"device": "cpu", "drafter": "ngram"},
     ],
     ids=["host layers", "two devices", "cpu"],
 )
-def test_every_user_gets_room_for_the_longest_request(scenario, tmp_path, changes):
-    changed = scenario.changed({f"serving.{name}": value for name, value in changes.items()})
+def test_every_user_gets_room_for_the_longest_request(tmp_path, changes):
+    changed = smollm2_scenario("135M", engine="llama_cpp", answer_tokens=ANSWER_TOKENS, **changes)
     with serving(changed, tmp_path / "log") as port:
         slots = json.loads(ask(port, "/slots"))
     assert len(slots) == changed.serving.users
@@ -99,7 +99,9 @@ def test_every_user_gets_room_for_the_longest_request(scenario, tmp_path, change
 def test_it_takes_the_flags_for_experts_on_the_host_and_a_shared_cache(tiny, tmp_path):
     load = {"engine": "llama_cpp", "device": "rtx_4090", "drafter": "none", "host_memory_gb": 128, "users": 2}
     changes = dc.preset_changes("gpt-oss-120b") | {f"serving.{name}": value for name, value in load.items()}
-    large = dc.Scenario().changed(changes).changed({"target.path": str(tiny[0]), "serving.longest_request_tokens": 4000})
+    large = (
+        dc.Scenario().changed(changes).changed({"target.path": str(tiny[0]), "serving.longest_request_tokens": 4000})
+    )
     assert {"--n-cpu-moe", "--kv-unified"} <= set(prepared(large).argv)
     with serving(large, tmp_path / "log") as port:
         assert json.loads(ask(port, "/completion", REPEATS))["timings"]["predicted_n"] > 0
@@ -148,7 +150,9 @@ def test_a_benchmark_sets_the_baseline_speed(scenario, tiny, command):
 def test_llama_speculative_s_summary_gives_its_length():
     model = smollm2_gguf("135M")
     drafting = ["-md", model, "--spec-type", "draft-simple", "--spec-draft-n-max", "3", "--spec-draft-p-min", "0"]
-    printed = printed_by("llama-speculative-simple", "-m", model, *drafting, "-p", "One, two,", "-n", "12", "--temp", "0")
+    printed = printed_by(
+        "llama-speculative-simple", "-m", model, *drafting, "-p", "One, two,", "-n", "12", "--temp", "0"
+    )
     [run] = read_runs(printed)
     # A model agrees with itself.
     assert (run.draft_tokens, run.accepted_length) == (3, pytest.approx(4, abs=0.7))

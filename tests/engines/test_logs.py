@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dspark_calc import InputError, Scenario, plan_serving
-from dspark_calc.serving.logs import read_log
+from dspark_calc.engines.logs import read_runs
 
 LLAMA_TIMINGS = {"prompt_n": 42, "predicted_n": 150, "predicted_ms": 636.9, "draft_n": 138, "draft_n_accepted": 103}
 VLLM_RESULT = {

@@ -31,6 +31,7 @@ _WITHOUT_TENSOR_SPLIT = words(
 )
 _CONVERTED_AS_THEY_ARE = ("mxfp4", "nvfp4")
 _CONVERTIBLE = ("bf16", "fp8", *_CONVERTED_AS_THEY_ARE)
+_CACHE_BLOCK = 32
 _MARGIN_BYTES = 2**30
 _PIPELINE = ("Split as a pipeline", {"serving.split": "pipeline"})
 
@@ -56,6 +57,11 @@ class GgufEngine(Engine):
             yield self.refusal("split", "{engine} has no data-parallel attention.", *_PIPELINE)
         if setup.split == "tensor" and setup.family in _WITHOUT_TENSOR_SPLIT:
             yield self.refusal("split", "{engine} cannot split this family of models by tensor.", *_PIPELINE)
+        if nearest(CACHE_TYPES, setup.kv_bits) != "f16" and setup.head_dim % _CACHE_BLOCK:
+            wording = (
+                f"{{engine}} quantizes the KV cache in blocks of {_CACHE_BLOCK}, which do not fit this model's heads."
+            )
+            yield self.refusal("kv_format", wording, "Use 16 bits", {"serving.kv_bits": 16})
 
     def draft_refusals(self, setup: Setup, draft: Draft) -> Iterator[Notice]:
         yield from self.without_hook(setup, draft)

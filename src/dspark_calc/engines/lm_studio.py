@@ -46,7 +46,12 @@ class LmStudio(DesktopApp):
         for checkpoint, bits in models:
             if checkpoint.path.lower().endswith(".gguf"):
                 note = "Skip a file that the app already lists."
-                words = [self.program, "import", "--symbolic-link", checkpoint.path]
+                words = [
+                    self.program,
+                    "import",
+                    "--symbolic-link" if checkpoint.path[0] == "/" else "--copy",
+                    checkpoint.path,
+                ]
             elif checkpoint.hub_id:
                 note = "lms get lists what matches, and asks which to download."
                 search = f"{checkpoint.hub_id.partition('/')[2]}@{nearest(GGUF_TYPES, bits).lower()}"

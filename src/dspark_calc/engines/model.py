@@ -87,6 +87,7 @@ class Setup:
     """Empty where the target is of no known family. Nothing is then refused for it."""
     layers: int
     heads: int
+    head_dim: int
     vocab_size: int
     has_experts: bool
     is_recurrent: bool

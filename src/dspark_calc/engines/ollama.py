@@ -12,7 +12,6 @@ from dspark_calc.engines.llama_cpp import CACHE_TYPES, DesktopApp, drafter_gguf,
 from dspark_calc.engines.model import Setup
 from dspark_calc.engines.output import Output, Run, keyed
 
-_OWN_QUANTIZATION = {"q4_K_M": 4.9}
 _CACHE_TYPES = {name: CACHE_TYPES[name] for name in ("q4_0", "q8_0", "f16")}
 _ONE_AT_A_TIME = ("qwen3_5", "qwen3_5_moe", "qwen3_next", "qwen3_vl", "qwen3_vl_moe", "lfm2", "lfm2_moe", "nemotron_h")
 _VERBOSE = {
@@ -48,8 +47,8 @@ class Ollama(DesktopApp):
         """It places the weights by itself, as llama.cpp does, unless the layers on the GPU are given."""
         target, drafter = target_gguf(setup, quantize=not _quantizes_itself(setup)), drafter_gguf(setup)
         lines = [
-            f'FROM "{_relative(target.path)}"',
-            f'DRAFT "{_relative(drafter.path)}"' if drafter else "",
+            f'FROM "{target.path}"',
+            f'DRAFT "{drafter.path}"' if drafter else "",
             f"PARAMETER draft_num_predict {setup.draft.tokens}" if setup.draft else "",
             f"PARAMETER num_ctx {min(setup.context_tokens, setup.cache_tokens // setup.users)}",
             f"PARAMETER temperature {setup.temperature:g}",
@@ -57,7 +56,7 @@ class Ollama(DesktopApp):
         ]
         name = _model_name(setup)
         title, file = f"Create {name}", f"{name}.Modelfile"
-        quantization = ["--quantize", *_OWN_QUANTIZATION] if target.steps and _quantizes_itself(setup) else []
+        quantization = ["--quantize", "q4_K_M"] if _quantizes_itself(setup) else []
         note = "If Ollama already has your model, put its name after FROM, and skip its download and conversion."
         return [
             command(title, ["printf", r"%s\n"], *([line] for line in lines if line), [TO_FILE, file], note=note),
@@ -114,8 +113,3 @@ def _quantizes_itself(setup: Setup) -> bool:
 def _model_name(setup: Setup) -> str:
     name = re.sub(r"[^a-z0-9.]+", "-", setup.checkpoint.name.rpartition("/")[2].lower().removesuffix(".gguf"))
     return f"{name[:50].strip('-.') or 'model'}-{setup.draft.method if setup.draft else 'plain'}"
-
-
-def _relative(path: str) -> str:
-    """A bare word after FROM would be the name of a model in its library."""
-    return f"./{path}" if re.match(r"\w(?!:)", path) else path

@@ -19,7 +19,7 @@ _TOKENS = {
     "<number>": rf"(\d{{1,15}}(?:\.\d{{1,20}})?(?:[eE][-+]?\d{{1,2}})?){_WHOLE_NUMBER_ENDS}",
     "<rates>": r"((?:[01]\.\d{1,6},\s{0,9}){0,255}[01]\.\d{1,6})",
 }
-_COLOUR = r"\x1b\[[\d;]{0,20}[mK]"
+_COLOUR = r"\x1b\[[\d;?]{0,20}[a-zA-Z]"
 _STAMP = r"\d{1,12}(?:[-:\]\t]|/\d|%\|)|\d{1,4}\.\d{1,4}\.\d"
 """How line numbers, times and progress bars start, and the rest of an engine's number never does."""
 _SERIES = r"<name>(\w{1,80})(\{[^{}]{0,2000}\})? <number>"
@@ -59,11 +59,6 @@ class Run:
     @property
     def has_acceptance(self) -> bool:
         return self.accepted_length is not None or self.kept_share is not None
-
-
-@dataclass(frozen=True, kw_only=True)
-class LogReading(Run):
-    runs: tuple[Run, ...] = ()
 
 
 class Counts(NamedTuple):

@@ -169,6 +169,7 @@ def _setup(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluste
         family=target.family if target.family in FAMILIES else "",
         layers=target.layers,
         heads=target.heads,
+        head_dim=target.head_dim,
         vocab_size=target.vocab_size,
         has_experts=target.experts > 0,
         is_recurrent=target.state_bytes > 0,
