@@ -153,7 +153,7 @@ class Transcript:
             raise self._refusal(f"a message without “content”, with {described(turn)}")
         self.has_media |= not found.keys().isdisjoint(MEDIA_KEYS)
         thought = first(found, REASONING_KEYS)
-        message = {"role": role, "content": "", "thinking": thought if isinstance(thought, str) else ""}
+        message: Message = {"role": role, "content": "", "thinking": thought if isinstance(thought, str) else ""}
         message |= {key: turn[key] for key in ("name", "tool_call_id") if speaker and isinstance(turn.get(key), str)}
         message["tool_calls"] = [self._call(call) for call in (calls if isinstance(calls, list) else [calls])]
         before = len(self.messages)
