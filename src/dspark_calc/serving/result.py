@@ -42,9 +42,6 @@ class MeasuredRound:
     modelled_speedup: float
 
 
-Measurement = MeasuredRound
-
-
 @dataclass(frozen=True, kw_only=True)
 class ServingPlan:
     fits: bool
