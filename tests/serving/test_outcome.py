@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import pytest
 from serving_plans import notice, scenario
@@ -9,6 +10,7 @@ from serving_plans import notice, scenario
 from dspark_calc import plan_serving, preset_changes, read_permalink, write_permalink
 from dspark_calc.core.results import Range
 from dspark_calc.render.blocks import Chart, finish
+from dspark_calc.render.jsonable import json_text
 from dspark_calc.scenario.fields import as_typed
 from dspark_calc.scenario.measurements import measurements_of, with_measurement, without_speeds
 from dspark_calc.serving import existing_plan, measured_drafters, quick_plan
@@ -180,3 +182,34 @@ def test_what_the_user_already_gets_is_an_outcome_and_the_baseline():
     assert existing_plan(start).speedup == 2.5
     assert plan_serving(start).capacity.baseline == existing_plan(start).fleet
     assert existing_plan(start).fleet.users > plan_serving(start).capacity.plain.users
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_list_that_a_link_may_hold_gives_finite_figures(seed):
+    rng, [usual] = random.Random(seed), measurements_of(TEAM.changed({FASTER: 100}))
+    extremes = {
+        "drafter": [*DRAFTERS, "none", "mtp", "ledger", "<b>x</b>", ""],
+        "draft_tokens": [None, 1, 3, 64],
+        "users": [1, 16, 17, 100_000],
+        "prompt_tokens": [0, 512, 513, 10_000_000],
+        "answer_tokens": [1, 512, 10_000_000],
+        "tokens_per_second_per_user": [None, 0.001, 100, 1e6],
+        "speedup": [None, None, (0.001, 0.001, 1000), (1000, 1000, 1000)],
+        "accepted_length": [None, 1, 2, 65],
+        "first_token_seconds": [None, 1e-9, 1e6],
+        "is_tpot": [False, True],
+        "setup": [usual.setup, usual.setup, {}, {"serving.device": "abacus"}],
+    }
+    runs = [vars(usual) | {name: rng.choice(values) for name, values in extremes.items()} for _ in range(10)]
+    start = TEAM.changed({"measured.runs": runs})
+    json_text(plan_serving(start))
+    for section in serve.report(start).sections:
+        assert not re.search(r"\b(nan|inf)\b", repr([section.blocks, section.later and finish(section.later())]))
+    assert len(measurements.section(start).blocks[0].rows) == len(measurements_of(start))
+
+
+def test_speeds_that_were_typed_under_the_wrong_engine_can_be_moved_to_the_right_one():
+    moved = on(TEAM, DSPARK, engine="vllm").changed({PLAIN: 100, FASTER: 84}).changed({"serving.engine": "sglang"})
+    confirmed = moved.changed(notice(plan_serving(moved), "measured_elsewhere").changes)
+    assert (quick_plan(moved).basis, quick_plan(confirmed).speedup) == ("estimated", pytest.approx(0.84))
+    assert len(measurements_of(confirmed)) == 2

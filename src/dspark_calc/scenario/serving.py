@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dspark_calc.catalog import drafter_ids, small_model_ids
 from dspark_calc.catalog.hardware import DEVICES, LINKS
 from dspark_calc.engines import ENGINES
-from dspark_calc.scenario.fields import choice, choices, flag, number, text, whole
+from dspark_calc.scenario.fields import Section, choice, choices, flag, number, text, whole
 from dspark_calc.scenario.host import HostInputs
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _is_sold_in_sizes(scenario: "Scenario") -> bool:
     return any(DEVICES[device].memory_choices_gb for device in scenario.serving.device)
 
 
-class ServingInputs(HostInputs):
+class _HardwareInputs(Section):
     device: tuple[str, ...] = choices(
         ("h100_sxm",),
         "Device",
@@ -123,6 +123,8 @@ class ServingInputs(HostInputs):
     bandwidth_gb_s: float | None = _rating("Memory bandwidth", "Of one device, as rated.", "GB/s", 1, 1e6)
     tflops: float | None = _rating("Compute rate", "Dense BF16, of one device, as rated.", "TFLOPS", 1, 1e6)
 
+
+class ServingInputs(HostInputs, _HardwareInputs):
     users: int = whole(1, "Users", "Concurrency: requests in flight at once.", low=1, high=MAX_USERS, group=_LOAD)
     replicas: int = whole(
         1, "Replicas", "Copies of the model that share those users.", low=1, high=MAX_DEVICES, group=_LOAD, rare=True
@@ -221,7 +223,7 @@ class ServingInputs(HostInputs):
     log: str = text(
         "",
         "Engine output",
-        "A log, /metrics or a benchmark's result, from vLLM, SGLang or llama.cpp.",
+        "Paste or drop a log, /metrics or a benchmark's result. Each run in it is a measurement.",
         longest=MAX_LOG_CHARACTERS,
         lines=True,
         group=_MEASURED,
@@ -229,7 +231,7 @@ class ServingInputs(HostInputs):
 
     plain_tokens_per_second: float | None = _speed("Baseline speed", "Per user at this load, without a drafter.")
     speculative_tokens_per_second: float | None = _speed(
-        "Speed with the drafter", "Per user, at the same load. It gives the round's real cost."
+        "Speed with the drafter", "Per user, for the drafter that is chosen above."
     )
     speeds_include_prefill: bool = flag(
         False,

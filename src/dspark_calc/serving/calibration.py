@@ -21,6 +21,8 @@ _OTHER_CONDITION = 0.5
 _JITTER = 1e-9
 _DEVIATIONS = 1.28
 """Standard deviations in half of a range that holds four times in five."""
+_MOST_DEVIATIONS = 3
+"""Two runs at nearly the same load differ by noise, which the model would take for an endless surprise."""
 
 
 class Load(NamedTuple):
@@ -104,7 +106,8 @@ class Kriging:
 def surprise(whitened: Sequence[float]) -> float:
     """The factor on the doubt that is left. Errors have heavy tails, so runs that defy the model widen it."""
     prior = judged("measurements.prior_runs")
-    return math.sqrt((prior + _DEVIATIONS**2 * dot(whitened, whitened)) / (prior + len(whitened)))
+    squares = sum(min(_DEVIATIONS * abs(error), _MOST_DEVIATIONS) ** 2 for error in whitened)
+    return math.sqrt((prior + squares) / (prior + len(whitened)))
 
 
 def dot(left: Sequence[float], right: Sequence[float]) -> float:

@@ -9,6 +9,7 @@ from dspark_calc.engines import ENGINES
 from dspark_calc.engines.logs import read_runs
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario import measurements as listed
+from dspark_calc.scenario.measured import field_notes
 from dspark_calc.scenario.measurements import ACTION, BASELINE, LOG, Measurement
 from dspark_calc.serving.calibration import SAME_LOAD
 from dspark_calc.serving.evidence import Evidence, Taken, evidence_of
@@ -109,7 +110,9 @@ def setup_notices(plan: ServingPlan) -> Iterator[Notice]:
     if timed and not any(each.service.hardware == service.hardware for each in timed):
         kept = "only their accepted lengths count" if any(each.length for each in timed) else "they do not count"
         wording = f"Your speeds were measured on other hardware, weights or engine, so {kept} here."
-        yield Notice("measured_elsewhere", "warning", wording)
+        typed = (path for path in field_notes(service.scenario) if path in listed.ENTRIES and path != LOG)
+        again = {path: service.scenario.value(path) for path in typed}
+        yield Notice("measured_elsewhere", "warning", wording, {}, "They are for this setup" if again else "", again)
     elif not service.baselines and any(not each.measurement.speedup for each in service.timed):
         wording = "Enter the baseline speed too. Until then the speedup is your speed over an estimate."
         yield Notice("needs_plain_speed", "warning", wording)

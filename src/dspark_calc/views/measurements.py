@@ -25,6 +25,7 @@ from dspark_calc.scenario import Scenario
 from dspark_calc.scenario import measurements as listed
 from dspark_calc.scenario.measured import MEASUREMENTS, changed_since, parts_changed
 from dspark_calc.scenario.measurements import ACTION, BASELINE, Measurement
+from dspark_calc.serving.deployment import Timing
 from dspark_calc.serving.evidence import Taken, evidence_of
 from dspark_calc.serving.measured import Standing, measured_drafters, option_ids, standings
 from dspark_calc.serving.plan import service_of
@@ -73,7 +74,8 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
     if not listed.measurements_of(scenario):
         return
     ids = {taken.measurement.key: id for id, taken in option_ids(evidence_of(scenario))}
-    for measurement, taken, standing in standings(estimated_service(scenario.changed({listed.DRAFTER: BASELINE}))):
+    found = standings(estimated_service(scenario.changed({listed.DRAFTER: BASELINE})))
+    for measurement, taken, standing in sorted(found, key=lambda each: _place(each[0])):
         drafted = taken.service.draft_tokens if taken else measurement.draft_tokens
         name = _name(ids.get(measurement.key, measurement.drafter)) + (f", k = {drafted}" if drafted else "")
         counts = "Only its accepted length" if standing == "other_hardware" and measurement.has_length else ""
@@ -88,6 +90,12 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
             yield Row(cells, Action("Edit", {ACTION: f"edit:{measurement.id}"}, "serve", focus), second_action=remove)
         else:
             yield Row(cells, remove)
+
+
+def _place(measurement: Measurement) -> tuple[bool, str, int, int, str]:
+    """A row stays where it is while it is edited."""
+    drafter = measurement.drafter
+    return drafter != BASELINE, drafter, measurement.draft_tokens or 0, measurement.users, measurement.id
 
 
 def _name(id: str) -> str:
@@ -140,7 +148,11 @@ def _training_rows(scenario: Scenario) -> Iterator[Row]:
 def _chart(scenario: Scenario) -> Pieces[Sequence[Block]]:
     """Each measured drafter's speed at this load: the line is calibrated, and passes through the measured points."""
     series: list[Series] = []
-    plain = None
+    plain, is_tpot = None, any(each.is_tpot for each in listed.measurements_of(scenario))
+
+    def speed_of(timing: Timing) -> float:
+        return 1 / timing.tpot_seconds if is_tpot else timing.tokens_per_second_per_user
+
     for id, changes in measured_drafters(scenario).items():
         yield
         try:
@@ -153,12 +165,12 @@ def _chart(scenario: Scenario) -> Pieces[Sequence[Block]]:
         points, users = [], service.inputs.users
         for drafted in range(1, max(min(service.drafter.block_size, 2 * max(own) + 2), *own) + 1):
             outcome = service.outcome(users, drafted)
-            speed = 1 / outcome.timing.tpot_seconds
+            speed = speed_of(outcome.timing)
             is_measured = outcome.basis == "measured"
             label = f"{words.speed(speed, measured=is_measured)}{'' if is_measured else ', calibrated'}"
             points.append(Point(drafted, speed, label, labelled=is_measured))
         series.append(Series(_name(id), points))
-        plain = 1 / service.plain_timing(users).tpot_seconds
+        plain = speed_of(service.plain_timing(users))
     if not series:
         return []
     dots = Series("Measured", [point for each in series for point in each.points if point.labelled], "dots")

@@ -179,7 +179,7 @@ def _costs(plan: ServingPlan, fleet: Fleet) -> Iterator[Figure]:
     key, usd = "usd_per_million_tokens", plan.usd_per_million_tokens
     if inputs.min_tokens_per_second:
         key, usd = "usd_per_million_tokens_at_floor", fleet.usd_per_million_tokens
-    yield Figure(key, "Per million output tokens", usd, price(usd), "; ".join(filter(None, details)), opens="capacity")
+    yield Figure(key, "Per M output tokens", usd, price(usd), "; ".join(filter(None, details)), opens="capacity")
     if fleet.replicas:
         detail = formats.plural(fleet.replicas, "replica")
         detail += f"; {price(today.usd_per_month)} {_without(plan)}" if today else ""
