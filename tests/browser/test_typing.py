@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 from on_page import drop, expect_report
 
-from dspark_calc import InputError, Scenario, config_changes, preset_changes, target_of
+from dspark_calc import InputError, Scenario, config_changes, preset_changes, target_of, write_permalink
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.scenario import PATHS
 from dspark_calc.scenario.measured import MEASUREMENTS
@@ -88,11 +88,13 @@ class User(RuleBasedStateMachine):
         super().__init__()
         self.page = page
         page.goto("about:blank")
-        page.goto(f"{site_url}#view=train")
+        # With no data to train on, Decide has no slow search to wait for.
+        page.goto(site_url + write_permalink(Scenario().changed({"decide.samples_available": 0}), "train"))
         self.wait_for_python()
         self.fields = page.evaluate(FIELDS)
         self.earlier = [self.fields]
         self.overrides = defaultdict(str)
+        self.checked = None
 
     def wait_for_python(self):
         self.page.wait_for_selector("html[data-ready]", state="attached", timeout=90_000)
@@ -249,7 +251,7 @@ class User(RuleBasedStateMachine):
                 self.expect_changes(changes)
                 break
 
-    @precondition(lambda self: "&s=" in self.page.url)
+    @precondition(lambda self: self.page.evaluate("navigation.canGoBack"))
     @rule(and_forward=st.booleans())
     def go_back(self, and_forward):
         self.after_update(lambda: self.page.evaluate("history.back()"))
@@ -277,7 +279,10 @@ class User(RuleBasedStateMachine):
             assert page.inner_text("#stale")
             return
         assert page.inner_text("#target-certainty") != "out of date"
-        expect_report(page, self.view, scenario_of(fields))
+        shown = (fields, page.inner_text("#answer"))
+        if shown != self.checked:
+            expect_report(page, self.view, scenario_of(fields))
+            self.checked = shown
 
     def check_the_target(self):
         page, fields = self.page, self.fields

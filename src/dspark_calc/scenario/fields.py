@@ -139,6 +139,8 @@ class Input:
 
     def _read_choice(self, value: object) -> str:
         text = str(value).strip()
+        if text in self.options:
+            return text
         if self.any_id and "/" in text and text.isprintable() and len(text) <= LONGEST_ID:
             return next((id for id in self.options if id.casefold() == text.casefold()), text)
         named = options_named(str(value), self.options)
