@@ -1,19 +1,18 @@
-"""Reported lengths of drafters that exist: the levels that they give, and how well those predict a new source."""
+"""Reported lengths of drafters that exist, and the levels that they give with any one source left out."""
 
 import math
 import re
 from contextlib import AbstractContextManager
 from functools import cache
-from statistics import fmean, quantiles
+from statistics import quantiles
 from typing import Any, NamedTuple
 
+from dspark_calc.acceptance import Estimate
 from dspark_calc.acceptance.existing import conditions_of, length_by_evidence, levels_of
 from dspark_calc.acceptance.fitted import EVIDENCE, Evidence, Subject, subject_of, using
 from dspark_calc.acceptance.paper import workloads_of
-from dspark_calc.accuracy.scoring import Prediction
 from dspark_calc.catalog import load
 from dspark_calc.catalog.judgements import judged
-from dspark_calc.core.results import Range
 from dspark_calc.drafter.listings import LISTINGS
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.drafter.model import PublishedLengths
@@ -34,14 +33,6 @@ class Report(NamedTuple):
     @property
     def weight(self) -> float:
         return judged("acceptance.weak_report_weight") if self.lengths.weak else 1
-
-
-class ScoredReport(NamedTuple):
-    report: Report
-    workload: str
-    path: str
-    """What the estimate rested on, with the report's source left out."""
-    prediction: Prediction
 
 
 def group_of(source: str) -> str:
@@ -132,20 +123,11 @@ def without_source(source: str) -> AbstractContextManager[None]:
     return using(fit_evidence(group) if any(report.group == group for report in reports()) else EVIDENCE.get())
 
 
-@cache
-def scored_reports() -> list[ScoredReport]:
-    """Only what users measured is scored, since that is what a visitor will get."""
-    by_users = (report for report in reports() if not report.by_publisher)
-    return [_scored(report, workload) for report in by_users for workload in report.lengths.by_workload]
-
-
-def _scored(report: Report, workload: str) -> ScoredReport:
+def left_out_estimates(report: Report, workload: str) -> list[Estimate]:
+    """One for each workload that this one mixes, at the report's own k, temperature and thinking."""
     subject, lengths = report.subject, report.lengths
     with without_source(lengths.source):
-        estimates = [
+        return [
             length_by_evidence(subject, conditions_of(lengths, each), lengths.draft_tokens, [])
             for each in workloads_of(workload)
         ]
-    path = "draft_model" if subject.method.is_whole_model else estimates[0].basis
-    ends = (fmean(getattr(each.length, end) for each in estimates) for end in ("low", "middle", "high"))
-    return ScoredReport(report, workload, path, Prediction(report.group, lengths.by_workload[workload], Range(*ends)))

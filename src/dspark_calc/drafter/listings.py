@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from dspark_calc.catalog import load
+from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.drafter.model import Listing as Listing
 from dspark_calc.drafter.model import PublishedLengths
@@ -26,11 +27,13 @@ def kin_of(inputs: TargetInputs, target: Target) -> list[tuple[Listing, Kinship]
 def relatives(inputs: TargetInputs, target: Target) -> tuple[list[Listing], list[str]]:
     """The published drafters of this model or its base, and the models that only share its shape.
 
-    A model that is said to derive from another is taken to derive from the one listed model of its shape.
+    A model that is said to derive from another is taken to derive from the one listed model of its shape, unless its
+    name says which.
     """
     kin = kin_of(inputs, target)
     alike = list(dict.fromkeys(listing.target_id for listing, kinship in kin if kinship == "shape"))
-    if alike and (inputs.relation == "same" or len(alike) > 1):
+    is_named = any(stem(preset) in model_name(target.name) for preset in PRESETS)
+    if alike and (inputs.relation == "same" or len(alike) > 1 or is_named):
         return [], alike
     return [listing for listing, _ in kin], []
 

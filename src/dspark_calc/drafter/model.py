@@ -48,6 +48,8 @@ class Method:
     """It learns the target's whole distribution, and not only the next token."""
     lasting_families: tuple[str, ...] | None = None
     """Set where it is usually trained for one token, and fades after that: the targets for which it does not."""
+    config_marks: tuple[str, ...] = ()
+    """Words in a config's architectures, or keys of it, that show this method."""
     tensors: Callable[[Drafter], tuple[Tensor, ...]] = lambda _drafter: ()
     usual_shape: Mapping[str, int] = field(default_factory=dict)
     """The recipe of most published ones, for those whose own was not read."""
@@ -193,6 +195,8 @@ class Drafter:
     """These three are as in a `Listing`."""
     hub: str = ""
     """Where `id` is found."""
+    path: str = ""
+    """Of its folder or GGUF file, where the command read it from a disk."""
     other_tensors: tuple[Tensor, ...] = field(default=(), metadata=_NOT_IN_JSON)
     """What it stores beside `tensors`. Without a shape that is everything, in one lump for each role."""
     listing: Listing | None = field(default=None, metadata=_NOT_IN_JSON)

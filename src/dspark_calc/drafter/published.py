@@ -55,8 +55,9 @@ def planned_drafter(scenario: Scenario) -> Drafter:
     if not published.method.trainable:
         message = f"This is an {published.method.label} drafter. Only DSpark and DFlash training is priced."
         raise InputError(message, "training.start_from")
-    own_files = {"id": "", "hub": "", "layout": "", "revision": "", "listing": None, "other_tensors": (), "bits": 16}
-    return replace(published, kind="planned", **own_files)  # type: ignore[arg-type]
+    return replace(
+        published, kind="planned", id="", hub="", layout="", revision="", listing=None, other_tensors=(), bits=16
+    )
 
 
 def from_totals(kind: Kind, method: Method, totals: Mapping[str, Any], target: Target) -> Drafter:
@@ -145,12 +146,17 @@ def _as_listed(drafter: Drafter, listing: Listing) -> Drafter:
     )
 
 
+def usual_tables(drafter: Drafter, layout: str) -> tuple[Tensor, ...]:
+    """The copies of the target's tables that a checkpoint in this layout stores."""
+    if layout in _STORES_BOTH_TABLES:
+        return drafter.frozen_tensors
+    return drafter.frozen_tensors[1:] if drafter.draft_vocab != drafter.vocab_size else ()
+
+
 def _stored_beside(drafter: Drafter, listing: Listing) -> tuple[Tensor, ...]:
-    embedding, head = tables = drafter.frozen_tensors
+    tables = usual_tables(drafter, listing.format)
     if listing.stored_tables is not None:
-        tables = tuple(table for table in (embedding, head) if table.name in listing.stored_tables)
-    elif listing.format not in _STORES_BOTH_TABLES:
-        tables = (head,) if drafter.draft_vocab != drafter.vocab_size else ()
+        tables = tuple(table for table in drafter.frozen_tensors if table.name in listing.stored_tables)
     return *tables, *(Tensor(name, (size,), Role.OTHER, drafter.layers) for name, size in listing.layer_extras.items())
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Notice
 from dspark_calc.ledger.model import Ledger, Shape, Stored
-from dspark_calc.ledger.settings import Config, as_whole, captured_layer_ids, top_k_of, whole_setting
+from dspark_calc.ledger.settings import Config, as_whole, stated_facts, top_k_of, whole_setting
 from dspark_calc.ledger.tally import count_at_once
 
 MAX_BLOCKS = 64
@@ -105,7 +105,7 @@ def _read_shape(config: Config) -> _Shape:
             f"The config describes a drafter, but its {missing} is missing or not a positive whole number."
         )
     # num_nextn_predict_layers says 1 in these configs, whatever the number of blocks.
-    ratios, layer_ids = config["compress_ratios"], captured_layer_ids(config)
+    ratios, layer_ids = config["compress_ratios"], stated_facts(config).get("captured_layer_ids", ())
     blocks = len(ratios) - whole_setting(config, "num_hidden_layers") if isinstance(ratios, list) else 0
     if not 0 < blocks <= MAX_BLOCKS or not layer_ids:
         raise InputError(

@@ -21,7 +21,7 @@ def read_gguf_ledger(place: Place, notices: list[Notice]) -> Reading[Ledger]:
     tally = Tally([_stored(tensor) for tensor in own], settings_of(model))
     yield from tally.count()
     ledger = tally.ledger(notices, name=printable(place.name), source="checkpoint", hub=place.hub)
-    return replace(ledger, is_drafter=bool(mtp_blocks) or model.architecture in DRAFTER_ARCHITECTURES)
+    return replace(ledger, layout="gguf", is_drafter=bool(mtp_blocks) or model.architecture in DRAFTER_ARCHITECTURES)
 
 
 def _stored(tensor: GgufTensor) -> Stored:

@@ -9,6 +9,7 @@ from operator import itemgetter, sub
 from typing import Any
 
 from dspark_calc.core.errors import InputError, quoted
+from dspark_calc.core.jsontext import decoded
 from dspark_calc.core.places import file_error, printable, refuse_other_kinds
 from dspark_calc.gguf.header import MAGIC
 from dspark_calc.ledger.model import Shape, Stored
@@ -143,7 +144,7 @@ class Index:
         refuse_other_kinds(self.name, content)
         head_shards: set[str] = set()
         try:
-            text = content.decode(json.detect_encoding(content))
+            text = decoded(content)
             weight_map = re.search(r'"weight_map"\s*:\s*', text)
             for shards in _members(text, weight_map.end() if weight_map else len(text), _AFTER_SHARD_NAME):
                 self.tensors.update(shards.values())

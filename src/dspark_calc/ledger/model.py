@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from dspark_calc.core.results import Changes, Notice
 from dspark_calc.core.tensors import Role
-from dspark_calc.scenario.ledger import CHECKPOINT_COUNTS
+from dspark_calc.scenario.ledger import CHECKPOINT_COUNTS, LATER_COUNTS
 
 Shape = tuple[int, ...]
 Source = Literal["planned", "bundled", "published", "checkpoint"]
@@ -111,6 +111,11 @@ class Ledger:
     window_tokens: int | None = None
     captured_layers: int | None = None
     captured_layer_ids: tuple[int, ...] = ()
+    context_limit_tokens: int | None = None
+    layout: str = ""
+    variant: str = ""
+    built_for: Mapping[str, int] = field(default_factory=dict)
+    """What its config says of its target."""
     target_table_params: int = 0
     """The size of one of the target's two tables, where known."""
     by_component: tuple[Subtotal, ...] = ()
@@ -139,8 +144,10 @@ class Ledger:
     def totals(self) -> dict[str, Any]:
         """What a scenario keeps of a checkpoint."""
         labels = {"name": self.name, "hub": self.hub, "is_drafter": self.is_drafter, "complete": self.complete}
-        counts = {name: getattr(self, name) or 0 for name in (*CHECKPOINT_COUNTS, "captured_layers")}
-        return labels | counts | {"method_id": self.method_id, "digest": self.digest}
+        counts = {name: getattr(self, name) or 0 for name in (*CHECKPOINT_COUNTS, *LATER_COUNTS)}
+        words = {name: getattr(self, name) for name in ("method_id", "digest", "layout", "variant")}
+        of_target = {"captured_layer_ids": list(self.captured_layer_ids), "built_for": dict(self.built_for)}
+        return labels | counts | words | of_target
 
     @property
     def changes(self) -> Changes:
@@ -150,6 +157,7 @@ class Ledger:
 
 def ledger_from_totals(totals: Mapping[str, Any]) -> Ledger:
     unknown: dict[str, Any] = {
-        name: None for name in ("block_size", "window_tokens", "captured_layers") if not totals.get(name)
+        name: None for name in ("block_size", "window_tokens", *LATER_COUNTS) if not totals.get(name)
     }
+    unknown["captured_layer_ids"] = tuple(totals.get("captured_layer_ids", ()))
     return Ledger(source="checkpoint", **{**totals, **unknown})

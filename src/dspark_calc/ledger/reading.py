@@ -8,6 +8,7 @@ from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.core.places import CONFIG, PICKLE, Need, Place, Reading, file_error, inside, missing_files, printable
 from dspark_calc.core.results import Notice
 from dspark_calc.core.tensors import Role
+from dspark_calc.drafter.drafter_config import flattened
 from dspark_calc.gguf.header import MAGIC
 from dspark_calc.gguf.model import MAX_ALL_HEADERS_BYTES
 from dspark_calc.ledger import folders, headers
@@ -18,7 +19,7 @@ from dspark_calc.ledger.headers import LENGTH_BYTES, Index, Shard, header_length
 from dspark_calc.ledger.model import Ledger, Stored
 from dspark_calc.ledger.names import DRAFTER_MODULE, OUTSIDE_BLOCKS
 from dspark_calc.ledger.notices import data_absent, inside_target
-from dspark_calc.ledger.settings import Config, flattened
+from dspark_calc.ledger.settings import Config
 from dspark_calc.ledger.tally import Tally
 from dspark_calc.target import MAX_CONFIG_BYTES
 

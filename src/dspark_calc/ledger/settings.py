@@ -1,15 +1,14 @@
 """What a checkpoint's config.json adds to its headers. Any key may be absent or hold anything."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.drafter.methods import METHODS
-from dspark_calc.drafter.recipes import drafted_tokens, method_id_of
+from dspark_calc.drafter import Method
+from dspark_calc.drafter.drafter_config import DrafterConfig
 
 Config = Mapping[str, Any]
-_NESTED = ("transformer_layer_config", "text_config", "dflash_config", "dspark_config")
-_LAYER_ID_KEYS = ("dspark_target_layer_ids", "target_layer_ids", "aux_hidden_state_layer_ids")
 _TOP_K_KEYS = (
     "num_experts_per_tok",
     "num_experts_per_token",
@@ -18,13 +17,18 @@ _TOP_K_KEYS = (
     "moe_topk",
     "moe_k",
 )
-MAX_CAPTURED_LAYERS = 64
+_FACTS = ("block_size", "captured_layer_ids", "window_tokens", "context_limit_tokens", "layout", "variant", "built_for")
 
 
-def flattened(config: Config) -> dict[str, Any]:
-    """The config's keys, with those of its language model or drafter on top."""
-    layers = [config, *(config[key] for key in _NESTED if isinstance(config.get(key), dict))]
-    return {key: value for layer in layers for key, value in layer.items() if value is not None}
+def stated_facts(config: Config, method_by_tensors: Method | None = None) -> dict[str, Any]:
+    """The fields of a Ledger that the config states soundly. What the tensors show wins over it."""
+    stated, facts = DrafterConfig(config, method_by_tensors), {}
+    with suppress(InputError):
+        facts["method_id"] = method.id if (method := method_by_tensors or stated.method) else ""
+    for name in _FACTS:
+        with suppress(InputError):
+            facts[name] = getattr(stated, name)
+    return facts
 
 
 def whole_setting(config: Config, *keys: str) -> int:
@@ -34,28 +38,6 @@ def whole_setting(config: Config, *keys: str) -> int:
 
 def top_k_of(config: Config) -> int:
     return whole_setting(config, "dspark_num_experts_per_tok", *_TOP_K_KEYS)
-
-
-def window_of(config: Config) -> int | None:
-    return None if config.get("use_sliding_window") is False else whole_setting(config, "sliding_window") or None
-
-
-def captured_layer_ids(config: Config) -> tuple[int, ...]:
-    key = next((key for key in _LAYER_ID_KEYS if isinstance(config.get(key), list)), None)
-    if key is None or len(config[key]) > MAX_CAPTURED_LAYERS:
-        return ()
-    # speculators counts the embedding as layer 0.
-    return tuple(as_whole(layer) - (key == "aux_hidden_state_layer_ids") for layer in config[key])
-
-
-def method_and_block(config: Config, method_by_tensors: str) -> tuple[str, int | None]:
-    """The method's id and the tokens that it drafts. What the tensors show wins over the config."""
-    try:
-        method_id = method_by_tensors or method_id_of(config)
-        drafted = drafted_tokens({**config, "projector_type": method_id})
-    except InputError:
-        return method_by_tensors, None
-    return method_id if method_id in METHODS else "", drafted or None
 
 
 def as_whole(value: object) -> int:

@@ -12,6 +12,7 @@ from dspark_calc.drafter import Drafter, Method, planned_drafter
 from dspark_calc.drafter.listings import LISTINGS, listing_of
 from dspark_calc.drafter.methods import METHODS, dflash, draft_model, dspark
 from dspark_calc.drafter.published import from_totals, published_for, published_of, with_own_shape
+from dspark_calc.drafter.recipes import mismatches
 from dspark_calc.ledger.bundled import bundled_ledger, describes_drafter
 from dspark_calc.ledger.model import Ledger, Source, Stored, ledger_from_totals
 from dspark_calc.ledger.tally import count_at_once
@@ -21,7 +22,7 @@ from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import Target, target_of
 
 Record = Mapping[str, Any]
-"""Of an added checkpoint: `hub`, and either a small model's `config` or any other's `totals`."""
+"""Of an added checkpoint: `hub`, perhaps `path`, and either a small model's `config` or any other's `totals`."""
 _STORED_TABLES = {"both": 2, "embedding": 1, "none": 0}
 _KNOWN_FROM_SHAPE = ("method_id", "block_size", "layers", "kv_bytes_per_token", "captured_layers", "window_tokens")
 _FROM_SHAPE = Notice(
@@ -85,17 +86,24 @@ def method_of(totals: Mapping[str, Any]) -> Method:
 
 def added_drafter(id: str, record: Record, target: Target) -> Drafter:
     if "config" not in record:
-        return checkpoint_drafter(id, record["totals"], target)
+        return replace(checkpoint_drafter(id, record["totals"], target), path=record.get("path", ""))
     try:
-        return draft_model.small_model(target_of(TargetInputs(name=id, config=record["config"])), record["hub"])
+        model = target_of(TargetInputs(name=id, config=record["config"]))
     except InputError as error:
         raise InputError(f"{quoted(id)} cannot be read: {error.message}", "serving.drafter") from None
+    return replace(draft_model.small_model(model, record["hub"]), path=record.get("path", ""))
 
 
 def checkpoint_drafter(id: str, totals: Mapping[str, Any], target: Target) -> Drafter:
     if not totals["complete"]:
         raise InputError("This checkpoint is only one shard of several. Read all of it first.", "serving.drafter")
+    if not (totals["is_drafter"] or totals.get("method_id")):
+        message = "These tensors are no drafter's. For a small ordinary model, add its folder with its config.json."
+        raise InputError(message, "serving.drafter")
     drafter = from_totals("ledger", method_of(totals), totals, target)
+    if faults := mismatches(totals.get("built_for", {}), target):
+        wording = "This drafter is for another model: {faults}."
+        drafter = replace(drafter, notices=(Notice("drafter_mismatch", "problem", wording, {"faults": faults}),))
     listing = listing_of(id)
     fits = listing is not None and listing.method is drafter.method and listing.has_shape_of(target)
     revision = id.partition("@")[2].partition("/")[0] if totals["hub"] else ""

@@ -10,12 +10,13 @@ from typing import Any
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.results import Notice
 from dspark_calc.core.tensors import Role
+from dspark_calc.drafter.methods import Method, dspark, eagle3, mtp
 from dspark_calc.gguf.types import TYPES
 from dspark_calc.ledger.headers import DTYPE_BITS
 from dspark_calc.ledger.model import Ledger, Pattern, Shape, Stored, Subtotal, Weight
 from dspark_calc.ledger.names import OUTSIDE_BLOCKS, natural_order, pattern_and_block, role_of
 from dspark_calc.ledger.packing import Unpacked, Unpacker, is_cache_scale, logical_name, owner_of
-from dspark_calc.ledger.settings import Config, captured_layer_ids, method_and_block, top_k_of, whole_setting, window_of
+from dspark_calc.ledger.settings import Config, stated_facts, top_k_of, whole_setting
 from dspark_calc.scenario.ledger import LARGEST_COUNT
 
 PIECE_ROWS = 100
@@ -222,27 +223,22 @@ def _is_drafter(patterns: Sequence[Pattern]) -> bool:
     return bool(roles & {Role.MARKOV, Role.CONFIDENCE}) or roles >= {Role.FUSION, Role.ATTENTION}
 
 
-def _method_by_tensors(patterns: Sequence[Pattern]) -> str:
+def _method_by_tensors(patterns: Sequence[Pattern]) -> Method | None:
     """DFlash has no tensor of its own kind, so only a config tells it."""
     if any(row.component in (Role.MARKOV, Role.CONFIDENCE) for row in patterns):
-        return "dspark"
+        return dspark.METHOD
     if all(row.name.startswith("blk.") or "mtp." in row.name for row in patterns):
-        return "mtp"
-    return "eagle3" if any("midlayer." in row.name for row in patterns) else ""
+        return mtp.METHOD
+    return eagle3.METHOD if any("midlayer." in row.name for row in patterns) else None
 
 
 def _recipe(patterns: Sequence[Pattern], config: Config) -> dict[str, Any]:
     matrices = {row.component: row.logical_shape for row in patterns if len(row.logical_shape or ()) == 2}
     hidden, fused = matrices.get(Role.FUSION) or (0, 0)
     markov_rows = ((row.logical_shape or (0,))[0] for row in patterns if row.component is Role.MARKOV)
-    layer_ids = captured_layer_ids(config)
-    method_id, block_size = method_and_block(config, _method_by_tensors(patterns))
-    return {
-        "method_id": method_id,
-        "block_size": block_size,
-        "window_tokens": window_of(config),
-        "captured_layers": len(layer_ids) or (fused // hidden if hidden else None),
-        "captured_layer_ids": layer_ids,
+    facts = stated_facts(config, _method_by_tensors(patterns))
+    return facts | {
+        "captured_layers": len(facts.get("captured_layer_ids", ())) or (fused // hidden if hidden else None),
         "target_table_params": hidden * (whole_setting(config, "vocab_size") or max(markov_rows, default=0)),
     }
 

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.generators import Finished, advance
-from dspark_calc.core.places import Need, Outcome, Place, Reading
+from dspark_calc.core.places import CONFIG, Need, Outcome, Place, Reading, printable
 from dspark_calc.hubs.addresses import read_address
-from dspark_calc.hubs.clients import Repository, open_repository
+from dspark_calc.hubs.clients import Repository, open_repository, search_drafters
 from dspark_calc.hubs.failures import Failure, HubError
 from dspark_calc.ledger import Ledger
-from dspark_calc.ledger.added import read_added
+from dspark_calc.ledger.added import Checkpoint, added_changes, found_changes, read_added
 from dspark_calc.ledger.folders import CACHE_FOLDER
 from dspark_calc.ledger.reading import read_ledger
 from dspark_calc.scenario import Scenario
+from dspark_calc.target import Target, target_of
 
 SHARDS_AT_ONCE = 4
 MOST_LISTED = 20_000
@@ -35,7 +36,36 @@ def read_checkpoint(path_or_id: str | Path, hub: str = "huggingface") -> Ledger:
 
 def with_checkpoint(scenario: Scenario, path_or_id: str | Path, hub: str = "huggingface") -> Scenario:
     """Adds a drafter's checkpoint, or a small ordinary model, to the options. `serving.drafter` is then its id."""
-    return scenario.changed(_read(path_or_id, hub, partial(read_added, scenario)).changes)
+    given = Path(os.path.abspath(os.path.expanduser(str(path_or_id).strip())))  # noqa: PTH100, PTH111 - Links stay.
+    checkpoint = _read(path_or_id, hub, partial(_with_path, given, target_of(scenario.target)))
+    return scenario.changed(added_changes(scenario, checkpoint))
+
+
+def with_hub_drafters(scenario: Scenario, hub: str = "huggingface") -> Scenario:
+    """Searches a hub for drafters of the scenario's model, and adds those whose shapes agree to the options."""
+    inputs = scenario.target
+    model = next((id for id in (inputs.base, inputs.shape_of) if "/" in id), inputs.name)
+    for id, config in search_drafters(model, hub).items():
+        scenario = scenario.changed(found_changes(scenario, id, hub, config))
+    return scenario
+
+
+def _with_path(given: Path, target: Target, place: Place) -> Reading[Checkpoint]:
+    """Also where an engine finds files on a disk: in the GGUF that was read, or else in their folder."""
+    folder, reading = given.parent if place.chosen else given, read_added(target, place)
+    files: list[Path] = []
+    contents = None
+    while not isinstance(needs := advance(reading, contents), Finished):
+        files += [folder / need.file for need in needs or ()]
+        contents = yield needs
+    checkpoint = needs.value
+    if place.hub:
+        return checkpoint
+    home = files[-1].parent
+    # llama.cpp takes the first part of a split set.
+    is_gguf = checkpoint.ledger and checkpoint.ledger.layout == "gguf"
+    path = min(file for file in files if file.parent == home and file.name != CONFIG) if is_gguf else home
+    return checkpoint._replace(record={**checkpoint.record, "path": printable(str(path))})
 
 
 def _read(path_or_id: str | Path, hub: str, reader: Reader[Outcome]) -> Outcome:

@@ -8,21 +8,20 @@ from typing import Any
 
 from dspark_calc.core import generators
 from dspark_calc.core.errors import InputError
-from dspark_calc.core.places import Need, Place, Reading, inside
+from dspark_calc.core.places import CONFIG, Need, Place, Reading, inside
 from dspark_calc.hubs.addresses import Endpoints, ModelAddress, read_address
 from dspark_calc.hubs.failures import Failure, HubError
-from dspark_calc.ledger.added import read_added
+from dspark_calc.ledger.added import added_changes, found_changes, read_added
 from dspark_calc.ledger.headers import LENGTH_BYTES
 from dspark_calc.ledger.reading import read_ledger
 from dspark_calc.ledger.targets import read_target
-from dspark_calc.page.form import read_form
+from dspark_calc.page.form import accepted_scenario, read_form
 from dspark_calc.page.hub_calls import Reply, Request, content_of, listing_of, need_request, request
 from dspark_calc.page.target_calls import missing_reply, target_reply
 from dspark_calc.render.blocks import Pieces
 from dspark_calc.render.jsonable import json_text
-from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.fields import as_typed
-from dspark_calc.target import MissingKeys
+from dspark_calc.target import MAX_CONFIG_BYTES, MissingKeys, target_of
 from dspark_calc.views.drafter.export import ledger_csv, ledger_document, shown_ledgers
 from dspark_calc.views.drafter.memory import remember
 
@@ -51,7 +50,7 @@ _steps: dict[int, _Step] = {}
 def begin_hub(
     job: int, purpose: str, model: str, hub: str, endpoints: Endpoints, beside: str = "", values: Values | None = None
 ) -> None:
-    """`purpose` is "target", "added", "first" or "second". `beside` is the other checkpoint's record."""
+    """`purpose` is "target", "added", "found", "first" or "second". `beside` is the other checkpoint's record."""
     _jobs[job] = _from_hub(read_address(model, hub), endpoints, partial(_reading, purpose, beside, values or {}))
 
 
@@ -82,21 +81,19 @@ def _reading(purpose: str, beside: str, values: Values, place: Place) -> Reading
         except MissingKeys as missing:
             return missing_reply(missing)
     if purpose == "added":
-        added = yield from read_added(_scenario(values, "add it"), place)
-        if added.ledger:
-            remember(added.ledger)
-        return {"changes": as_typed(added.changes), "note": f"{added.id} is now among the options."}
+        scenario = accepted_scenario(values)
+        checkpoint = yield from read_added(target_of(scenario.target), place)
+        if checkpoint.ledger:
+            remember(checkpoint.ledger)
+        changes = added_changes(scenario, checkpoint)
+        return {"changes": as_typed(changes), "note": f"{changes['serving.drafter']} is now among the options."}
+    if purpose == "found":
+        (config,) = yield [Need(CONFIG, MAX_CONFIG_BYTES, whole=True)]
+        return {"changes": as_typed(found_changes(accepted_scenario(values), place.name, place.hub, config or b""))}
     ledger = yield from read_ledger(place)
     remember(ledger, json.loads(beside or "null"))
     as_second = {"ledger.compare_with": "checkpoint", "ledger.second_checkpoint": ledger.totals}
     return {"changes": as_typed(as_second if purpose == "second" else ledger.changes)}
-
-
-def _scenario(values: Values, action: str) -> Scenario:
-    scenario, _ = read_form(values)
-    if scenario is None:
-        raise InputError(f"Correct the marked inputs first, then {action}.")
-    return scenario
 
 
 def _serve(reading: Reading[Outcome], step_for: Callable[[Sequence[Need]], _Step]) -> _Work:
@@ -166,7 +163,9 @@ def end(job: int) -> None:
 
 
 def export(values: Mapping[str, str], kind: str) -> str:
-    scenario = _scenario(values, "export")
+    scenario, _ = read_form(values)
+    if scenario is None:
+        raise InputError("Correct the marked inputs first, then export.")
     ledger, other = shown_ledgers(scenario)
     if not all(one.by_pattern for one in (ledger, other) if one):
         raise InputError("A link keeps only a checkpoint's totals. Read it again, then export.")

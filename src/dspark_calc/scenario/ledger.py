@@ -32,7 +32,16 @@ CHECKPOINT_COUNTS = (
 )
 _CHECKPOINT_TYPES = {"name": str, "hub": str, "is_drafter": bool, "complete": bool}
 _CHECKPOINT_TYPES |= dict.fromkeys(CHECKPOINT_COUNTS, int)
-_LATER_TYPES = {"digest": str, "method_id": str, "captured_layers": int}
+LATER_COUNTS = ("captured_layers", "context_limit_tokens")
+_LATER_TYPES = {
+    "digest": str,
+    "method_id": str,
+    "layout": str,
+    "variant": str,
+    "captured_layer_ids": list,
+    "built_for": dict,
+}
+_LATER_TYPES |= dict.fromkeys(LATER_COUNTS, int)
 """Older links lack these."""
 
 _GROUP = "Ledger"
@@ -149,10 +158,15 @@ class LedgerInputs(Section):
 
 
 def _is_record(id: str, record: object) -> bool:
-    if not ("/" in id and id.isprintable() and len(id) <= LONGEST_ID and isinstance(record, dict) and len(record) == 2):
+    if not ("/" in id and id.isprintable() and len(id) <= LONGEST_ID and isinstance(record, dict)):
+        return False
+    path = record.get("path", "")
+    if not (isinstance(path, str) and path.isprintable()) or record.keys() >= {"totals", "config"}:
         return False
     totals = record.get("totals")
-    is_sound = _are_sound(totals) if isinstance(totals, dict) else isinstance(record.get("config"), dict)
+    is_sound = (
+        _are_sound(totals) if isinstance(totals, dict) else totals is None and isinstance(record.get("config"), dict)
+    )
     return is_sound and record.get("hub") in ("", "huggingface", "modelscope")
 
 
@@ -160,7 +174,11 @@ def _are_sound(totals: dict[str, Any]) -> bool:
     return (
         all(type(totals.get(key)) is kind for key, kind in _CHECKPOINT_TYPES.items())
         and all(type(totals[key]) is kind for key, kind in _LATER_TYPES.items() if key in totals)
-        and all(0 <= totals.get(key, 0) <= LARGEST_COUNT for key in (*CHECKPOINT_COUNTS, "captured_layers"))
+        and all(0 <= totals.get(key, 0) <= LARGEST_COUNT for key in (*CHECKPOINT_COUNTS, *LATER_COUNTS))
+        and all(
+            type(size) is int and abs(size) <= LARGEST_COUNT
+            for size in (*totals.get("captured_layer_ids", ()), *totals.get("built_for", {}).values())
+        )
         and all(len(text) <= 2000 and text.isprintable() for text in totals.values() if isinstance(text, str))
         and totals["table_params"] + totals["markov_params"] + totals["routed_expert_params"] <= totals["params"]
         and totals["weight_tensors"] <= totals["tensors"]

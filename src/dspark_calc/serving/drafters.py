@@ -1,10 +1,10 @@
 """The drafters that a scenario can serve, and the one that it does."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from dspark_calc.acceptance import Estimate, estimate_length, existing_length
 from dspark_calc.catalog.targets import PRESETS
@@ -17,10 +17,11 @@ from dspark_calc.drafter.methods import NO_DRAFTER, draft_model, mtp, ngram
 from dspark_calc.drafter.model import Kind
 from dspark_calc.drafter.names import model_name
 from dspark_calc.drafter.published import published_for, published_of
-from dspark_calc.drafter.recipes import mismatch_notices
+from dspark_calc.drafter.recipes import mismatch_notices, mismatches
 from dspark_calc.forward import Network, mtp_network, network_of, weights_of
 from dspark_calc.ledger import added_drafter, added_method, bundled_drafter, ledger_drafter
 from dspark_calc.ledger.bundled import describes_drafter
+from dspark_calc.ledger.sources import id_of, method_of
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.fields import suggestion, typed_text
 from dspark_calc.serving.engine import engine_of, stored_format_of
@@ -32,7 +33,7 @@ _WEIGHTLESS = {
     "none": Drafter(kind="none", method=NO_DRAFTER, block_size=0),
     "ngram": Drafter(kind="ngram", method=ngram.METHOD, block_size=ngram.METHOD.most_draft_tokens or 0),
 }
-CONVERTED_BITS = 8.5
+_CONVERTED_BITS = 8.5
 """Q8_0, or MLX's 8 bits: what a small model becomes for an engine with a format of its own."""
 
 
@@ -79,11 +80,21 @@ def _brought_candidates(scenario: Scenario, target: Target) -> Iterator[Candidat
     for id, record in (scenario.ledger.added or {}).items():
         method = added_method(record)
         yield Candidate(id, "draft_model" if method.is_whole_model else "published", method, {FIELD: id}, added=True)
-    chosen, kind = scenario.serving.drafter, drafter_kind(scenario, target)
+    chosen, kind, read = scenario.serving.drafter, drafter_kind(scenario, target), scenario.ledger.checkpoint
     if chosen == "ledger":
         yield Candidate(chosen, "published", ledger_drafter(scenario).method, {}, added=True)
-    elif kind == "draft_model":
-        yield Candidate(chosen, "draft_model", _drafter(kind, scenario, target).method, {FIELD: chosen}, added=True)
+    elif read and _is_another_option(read, scenario, target):
+        yield Candidate("ledger", "published", method_of(read), {"ledger.source": "checkpoint", FIELD: "ledger"}, True)
+    if kind in ("draft_model", "published") and chosen not in (scenario.ledger.added or ()):
+        method = LISTINGS[chosen].method if kind == "published" else _drafter(kind, scenario, target).method
+        yield Candidate(chosen, kind, method, {FIELD: chosen}, added=True)
+
+
+def _is_another_option(totals: Mapping[str, Any], scenario: Scenario, target: Target) -> bool:
+    """Of the checkpoint that the Drafter view has read."""
+    is_added = id_of(totals["name"], totals["hub"]) in (scenario.ledger.added or ())
+    fits = totals["is_drafter"] and totals["complete"] and not mismatches(totals.get("built_for", {}), target)
+    return fits and not is_added
 
 
 def drafter_choices(scenario: Scenario) -> list[str]:
@@ -120,7 +131,7 @@ def served_drafter(scenario: Scenario, target: Target, network: Network) -> Draf
     notices = (
         mismatch_notices(scenario.drafter, target) if kind == "planned" else _kin_notices(scenario, target, served)
     )
-    return replace(served, notices=found) if (found := tuple(notices)) else served
+    return replace(served, notices=(*served.notices, *found)) if (found := tuple(notices)) else served
 
 
 def estimate_of(scenario: Scenario, target: Target, drafter: Drafter) -> Estimate:
@@ -185,7 +196,7 @@ def _drafter(kind: Kind, scenario: Scenario, target: Target) -> Drafter:
 @lru_cache(maxsize=32)
 def _as_whole_model(drafter: Drafter, model: Target, bits: float | None, engine_format: str | None) -> Drafter:
     converted = engine_format if engine_format != stored_format_of(model) else None
-    weights = weights_of(model, bits or (CONVERTED_BITS if converted else None), converted)
+    weights = weights_of(model, bits or (_CONVERTED_BITS if converted else None), converted)
     return replace(drafter, loaded_params=drafter.params, bits=weights.bits, network=network_of(model, weights))
 
 

@@ -1,9 +1,18 @@
 """The accepted length's part of the Accuracy view."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dspark_calc.acceptance.fitted import FITTED
-from dspark_calc.accuracy.acceptance import SMALL_RUN_SAMPLES, Scored, Summary, scored_runs, summaries
+from dspark_calc.accuracy.acceptance import (
+    SMALL_RUN_SAMPLES,
+    ScoredReport,
+    ScoredRun,
+    Summary,
+    scored_reports,
+    scored_runs,
+    summaries,
+)
+from dspark_calc.accuracy.scoring import Prediction
 from dspark_calc.catalog import load
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Axis, Block, Cell, Chart, Figure, Paragraph, Point, Row, Section, Series, Table
@@ -22,13 +31,22 @@ _CLASSES = {
     "pilot_to_epochs": "After a pilot with fewer epochs",
     "pilot_to_samples": "After a pilot with fewer samples",
 }
+_EXISTING = {
+    "existing": "All drafters that exist",
+    "published": "With a length from its publisher",
+    "inferred": "With none: inferred from its method, maker and target",
+    "mtp": "MTP",
+    "draft_model": "A small model",
+}
 _CONSTANTS = {
     "data_shift": "What 100,000 samples, seen once, fall short of endless data",
     "data_exponent": "The power of the data with which that shrinks (no shift)",
     "greedy_shift": "From temperature 1 to 0",
-    "thinking_shift": "Thinking, with a drafter trained for it",
+    "thinking_shift": "Thinking, on code and maths, with a drafter trained for it",
     "agent_shift": "From chat to tool calls",
     "long_prompt_shift": "Each doubling of the context beyond the longest in training",
+    "chinese_shift": "Chinese, for a drafter trained on English",
+    "other_language_shift": "Another language, for the same",
     "error": "The range, as the logarithm of a ratio of lengths (no shift)",
 }
 _METHOD = (
@@ -39,8 +57,13 @@ _METHOD = (
 )
 _LIMITS = (
     "The model's form and its judgements were chosen with these runs in view, and three sources supply two thirds of "
-    "them, so expect somewhat larger errors on new ones. Reuse on another model, warm starts, MTP and n-gram lookup "
-    "have too few measurements to be scored: their ranges are judgements."
+    "them, so expect somewhat larger errors on new ones."
+)
+_EXISTING_METHOD = (
+    "Most picks are drafters that exist already. Each length here was measured by someone other than the drafter's "
+    "publisher, and is predicted from the other sources only. Many come from a handful of prompts, and the model's "
+    "form was chosen with them and the contests in view. Reuse on a fine-tune, warm starts, other languages and n-gram "
+    "lookup have too few measurements to be scored."
 )
 
 
@@ -57,7 +80,11 @@ def acceptance_headline() -> str:
 
 
 def acceptance_readme_rows() -> list[tuple[str, str, str]]:
-    names = {"all": "Accepted length, from the recipe", "small": f"The same, below {SMALL_RUN_SAMPLES:,} samples"}
+    names = {
+        "existing": "Accepted length of a drafter that exists",
+        "all": "Accepted length, from a training recipe",
+        "small": f"The same, below {SMALL_RUN_SAMPLES:,} samples",
+    }
     return [
         (
             name,
@@ -73,25 +100,30 @@ def acceptance_sections() -> Sequence[Section]:
     scored = scored_runs()
     blocks: list[Block] = [
         Paragraph(_METHOD),
-        _summary_table(),
+        _summary_table(_CLASSES),
         _chart(scored),
         Paragraph(f"{_worst_misses(scored)} {_LIMITS}"),
         _constants_table(),
         Section("acceptance-runs", f"The {len(scored)} runs", _runs(scored), folded=True),
         Section("acceptance-left-out", "Runs that are left out", [_left_out_table()], folded=True),
     ]
-    return [Section(_SECTION, "Accepted length: predicted against measured", blocks)]
+    reported = Section("acceptance-reports", f"The {len(scored_reports())} lengths", _reports(), folded=True)
+    existing = [Paragraph(_EXISTING_METHOD), _summary_table(_EXISTING), reported]
+    return [
+        Section("acceptance-existing", "Accepted length of a drafter that exists", existing),
+        Section(_SECTION, "Accepted length of a drafter that you train", blocks),
+    ]
 
 
 def _in_range(summary: Summary) -> str:
-    return formats.percent(summary.in_range / summary.runs)
+    return formats.percent(summary.share_in_range)
 
 
-def _summary_table() -> Table:
+def _summary_table(classes: Mapping[str, str]) -> Table:
     rows = [
         Row(
             [
-                _CLASSES[id],
+                name,
                 f"{summary.runs} from {summary.sources}",
                 formats.percent(summary.median_error),
                 formats.percent(summary.papers_median_error),
@@ -100,32 +132,33 @@ def _summary_table() -> Table:
                 f"{summary.median_width:.2f}; {summary.most_width:.2f}",
             ]
         )
-        for id, summary in summaries().items()
+        for id, name in classes.items()
+        for summary in [summaries()[id]]
     ]
     columns = ["Runs", "Number from sources", "Median error", "Always the paper's value", "80th percentile", "In range"]
     return Table("", [*columns, "High over low: median; widest"], rows)
 
 
-def _described(scored: Scored) -> str:
+def _described(scored: ScoredRun) -> str:
     run = scored.run
     return f"{run.method.label} for {run.target}, {run.samples:,} samples, on {run.benchmark}"
 
 
-def _worst_misses(scored: Sequence[Scored]) -> str:
-    high, low = (pick(scored, key=lambda each: each.error) for pick in (max, min))
+def _worst_misses(scored: Sequence[ScoredRun]) -> str:
+    high, low = (pick(scored, key=lambda each: each.prediction.error) for pick in (max, min))
     misses = [
-        f"{each.predicted.middle:.2f} for a measured {each.run.length:.2f} ({_described(each)}"
+        f"{each.prediction.predicted.middle:.2f} for a measured {each.run.length:.2f} ({_described(each)}"
         f"{'' if each.run.own_answers else ', trained on answers not its own'})"
         for each in (high, low)
     ]
     return f"The worst misses are {misses[0]} and {misses[1]}."
 
 
-def _chart(scored: Sequence[Scored]) -> Chart:
+def _chart(scored: Sequence[ScoredRun]) -> Chart:
     points: dict[str, list[Point]] = {}
     for each in scored:
         name = each.run.method.label if each.run.own_answers else "Answers not the target's"
-        points.setdefault(name, []).append(Point(each.run.length, each.predicted.middle, _described(each)))
+        points.setdefault(name, []).append(Point(each.run.length, each.prediction.predicted.middle, _described(each)))
     ends = [pick(each.run.length for each in scored) for pick in (min, max)]
     series = [Series(name, dots, "dots") for name, dots in points.items()]
     series.append(Series("No error", [Point(end, end) for end in ends], "dashed"))
@@ -138,7 +171,7 @@ def _constants_table() -> Table:
     return Table(caption, ["Constant", "Value"], rows)
 
 
-def _runs(scored: Sequence[Scored]) -> list[Block]:
+def _runs(scored: Sequence[ScoredRun]) -> list[Block]:
     columns = ["Target", "Method", "Benchmark", "Samples", "Epochs", "k", "Measured", "Predicted", "Range", "Error"]
     note = (
         "Lengths include the bonus token. * The source leaves its samples, epochs, depth, k, temperature or thinking "
@@ -147,9 +180,8 @@ def _runs(scored: Sequence[Scored]) -> list[Block]:
     return [Table("", columns, list(map(_run_row, scored)), (0, 1, 2), sortable=True), Paragraph(note, quiet=True)]
 
 
-def _run_row(scored: Scored) -> Row:
-    run, predicted = scored.run, scored.predicted
-    error = f"{scored.error:+z.0%}".replace("-", "−")
+def _run_row(scored: ScoredRun) -> Row:
+    run = scored.run
     return Row(
         [
             Cell(run.target + " *" * run.is_rough + " †" * (not run.own_answers), href=run.source),
@@ -158,10 +190,38 @@ def _run_row(scored: Scored) -> Row:
             Cell(formats.count(run.samples), run.samples),
             Cell(f"{run.epochs:g}", run.epochs),
             Cell(str(run.draft_tokens), run.draft_tokens),
-            Cell(f"{run.length:.2f}", run.length),
-            Cell(f"{predicted.middle:.2f}", predicted.middle),
-            Cell(f"{predicted.low:.1f} to {predicted.high:.1f}", predicted.low),
-            Cell(error, abs(scored.error), tone="neutral" if scored.is_in_range else "bad"),
+            *_outcome_cells(scored.prediction),
+        ]
+    )
+
+
+def _outcome_cells(prediction: Prediction) -> list[Cell]:
+    predicted, error = prediction.predicted, f"{prediction.error:+z.0%}".replace("-", "−")
+    return [
+        Cell(f"{prediction.measured:.2f}", prediction.measured),
+        Cell(f"{predicted.middle:.2f}", predicted.middle),
+        Cell(f"{predicted.low:.1f} to {predicted.high:.1f}", predicted.low),
+        Cell(error, abs(prediction.error), tone="neutral" if prediction.is_in_range else "bad"),
+    ]
+
+
+def _reports() -> list[Block]:
+    columns = ["Drafter", "Target", "Workload", "k", "Measured", "Predicted", "Range", "Error"]
+    note = Paragraph("* From a handful of prompts, or on an assumed workload.", quiet=True)
+    return [Table("", columns, list(map(_report_row, scored_reports())), (0, 1, 2), sortable=True), note]
+
+
+def _report_row(scored: ScoredReport) -> Row:
+    subject, lengths = scored.report.subject, scored.report.lengths
+    size = f" of {formats.count(subject.params)}" if subject.params else ""
+    name = subject.listing.id if subject.listing else subject.method.label + size
+    return Row(
+        [
+            Cell(name + " *" * lengths.weak, href=lengths.source if "://" in lengths.source else ""),
+            subject.target.rpartition("/")[2],
+            scored.workload,
+            Cell(str(lengths.draft_tokens), lengths.draft_tokens),
+            *_outcome_cells(scored.prediction),
         ]
     )
 

@@ -11,6 +11,7 @@ METHOD = Method(
     reads_hidden_states=True,
     samples_from_anchor=False,
     trainable=True,
+    config_marks=("dflash", "dflash_config"),
     tensors=backbone,
     usual_shape={"layers": 5, "captured_layers": 5, "markov_rank": 0, "confidence_head": False},
     full_budget_lengths={

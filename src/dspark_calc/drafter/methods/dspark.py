@@ -46,6 +46,7 @@ METHOD = Method(
     reads_hidden_states=True,
     trainable=True,
     distils=True,
+    config_marks=("dspark", "markov_rank"),
     tensors=_tensors,
     usual_shape={"layers": 5, "captured_layers": 5, "markov_rank": 256, "confidence_head": True},
     full_budget_lengths={

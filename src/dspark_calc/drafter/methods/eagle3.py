@@ -12,6 +12,7 @@ METHOD = Method(
     usual_draft_tokens=3,
     most_draft_tokens=7,
     reads_hidden_states=True,
+    config_marks=("eagle3",),
     tensors=partial(backbone, attention_inputs=2),
     # Nearly all of SpecForge's EAGLE-3 configs draft from 32,000 tokens.
     usual_shape={"layers": 1, "captured_layers": 3, "markov_rank": 0, "confidence_head": False, "draft_vocab": 32_000},
