@@ -6,6 +6,7 @@ import pytest
 
 from dspark_calc import plan_serving
 from dspark_calc.accuracy import contests
+from dspark_calc.accuracy.acceptance_reports import without_source
 from dspark_calc.accuracy.serving import constants_without, far_misses, plain_scores, slowdowns, speedup_scores, swept
 from dspark_calc.accuracy.serving_runs import host_runs, modelled_runs, other_runs, plain_runs
 from dspark_calc.catalog import load
@@ -71,7 +72,9 @@ def test_a_contest_is_scored_without_its_authors_runs():
 def test_what_is_scored_is_what_serve_answers():
     compared = 0
     for run in modelled_runs():
-        if (plan := quick_plan(run.scenario)).fits:
+        with without_source(run.source):
+            plan = quick_plan(run.scenario)
+        if plan.fits:
             compared += 1
             is_whole = run.speed_basis == "whole"
             assert (plan.answer_speedup if is_whole else plan.speedup) == pytest.approx(run.predict(FITTED)), run.id

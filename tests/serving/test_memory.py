@@ -1,7 +1,9 @@
 """What stays in host memory, and what engines keep for each user."""
 
 import pytest
-from serving_plans import plan
+from serving_plans import plan, scenario
+
+from dspark_calc.scenario import INPUTS
 
 DESK = {"device": "rtx_4090", "engine": "llama_cpp"}
 MOE, DENSE = "gpt-oss-120b", "Llama-3.1-70B-Instruct"
@@ -24,6 +26,20 @@ def test_only_an_engine_that_offloads_does_and_only_beside_a_card():
     for serving in ({"device": "rtx_4090", "engine": "vllm"}, {"device": "m4_pro", "engine": "llama_cpp"}):
         found = plan(MOE, **serving, drafter="none")
         assert (found.fits, found.host_layers) == (False, 0)
+
+
+@pytest.mark.parametrize(
+    ("serving", "asked"),
+    [
+        ({}, (False, False)),
+        ({"device": "rtx_4090", "weight_format": "gguf"}, (True, True)),
+        ({"device": "m4_pro", "engine": "ollama"}, (False, False)),
+        ({"device": "cpu"}, (True, False)),
+    ],
+)
+def test_the_form_asks_about_the_host_only_where_it_matters(serving, asked):
+    inputs = (INPUTS[f"serving.{name}"] for name in ("host_memory_gb", "host_layers"))
+    assert tuple(each.applies_to(scenario(**serving)) for each in inputs) == asked
 
 
 def test_a_drafter_pushes_layers_out_but_the_baseline_keeps_its_own():

@@ -7,6 +7,7 @@ from itertools import permutations
 from statistics import fmean
 from typing import Any
 
+from dspark_calc.accuracy.acceptance_reports import without_source
 from dspark_calc.accuracy.scoring import Prediction, Score, score
 from dspark_calc.accuracy.serving import constants_without
 from dspark_calc.accuracy.serving_runs import SpeedBasis, scenario_of, speedup_with
@@ -81,7 +82,8 @@ class Contest:
     def plan(self, entry: Entry, start: Scenario | None = None) -> ServingPlan | None:
         """At the source's k. None where we cannot rate the drafter, or the load does not fit."""
         try:
-            plan = quick_plan(self.on(entry, start))
+            with without_source(self.source or ""):
+                plan = quick_plan(self.on(entry, start))
         except InputError:
             return None
         return plan if plan.speedup else None
@@ -91,10 +93,10 @@ class Contest:
         return Prediction(self.group, measured, self._left_out(plan, self._speedup(plan))) if plan else None
 
     def _left_out(self, plan: ServingPlan, speedup: Range) -> Range:
-        scale = self._without_source(plan)
+        scale = self._refitted(plan)
         return Range(scale * speedup.low, scale * speedup.middle, scale * speedup.high)
 
-    def _without_source(self, plan: ServingPlan) -> float:
+    def _refitted(self, plan: ServingPlan) -> float:
         """The speedup by constants that this source had no part in, over that by the shipped ones.
 
         A plan that a measurement of this contest has calibrated has already taken that difference out.
@@ -143,9 +145,11 @@ class Contest:
     def pick(self) -> Entry | None:
         """Of the drafters that the source ran, the one that Decide would recommend. None is no drafter."""
         entries = {entry.option: entry for entry in self.entries}
+        with without_source(self.source or ""):
+            free = free_options(self.scenario)
         options = [
-            replace(option, gain=option.gain * self._without_source(option.plan)) if option.plan else option
-            for option in free_options(self.scenario)
+            replace(option, gain=option.gain * self._refitted(option.plan)) if option.plan else option
+            for option in free
             if option.id in entries or option.kind == "plain"
         ]
         return entries.get(best_free(self.scenario, options).id)

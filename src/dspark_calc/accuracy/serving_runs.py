@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
+from dspark_calc.accuracy.acceptance_reports import without_source
 from dspark_calc.catalog import load
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.forward.constants import Constants
@@ -85,10 +86,13 @@ class ModelledRun(Run):
     is_rough: bool
     """Its accepted length is approximate, borrowed or missing, or its target is known only in outline."""
     assumed: str
+    has_cut_off: bool
+    """Its drafts stopped at a probability, so k is only their limit."""
 
     @cached_property
     def service(self) -> Service:
-        return service_of(self.scenario)
+        with without_source(self.source):
+            return service_of(self.scenario)
 
     @property
     def states_length(self) -> bool:
@@ -185,6 +189,7 @@ def _modelled(row: dict[str, Any]) -> ModelledRun:
         scenario=scenario_of(row["target"], row["serving"], row.get("drafter")),
         is_rough=row.get("rough", False),
         assumed=row.get("assumed", ""),
+        has_cut_off=row.get("cut_off", False),
     )
 
 
