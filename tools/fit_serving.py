@@ -128,7 +128,9 @@ def fitted_speedups() -> list[ModelledRun]:
 
     Few runs of draft models state a length, and their constants need the others that drafted all k tokens.
     """
-    runs = (run for run in modelled_runs() if run.states_length or (run.collection == "draft_model" and not run.has_cut_off))
+    runs = (
+        run for run in modelled_runs() if run.states_length or (run.collection == "draft_model" and not run.has_cut_off)
+    )
     return [*(run for run in runs if not run.service.deployment.cluster.has_slow_link), *chain(*sweeps())]
 
 

@@ -33,6 +33,13 @@ def test_our_best_k_loses_little_against_sources_that_swept_it():
     assert fmean(each.regret for each in swept()) <= 0.03
 
 
+def test_the_advice_beats_every_rule_of_thumb_and_its_range_mostly_holds():
+    ours, *rules = contests.picks().values()
+    assert ours.mean_regret < min(rule.mean_regret for rule in rules)
+    scores = contests.speedup_scores()["all"]
+    assert (scores.median_error <= 0.17, scores.share_in_range >= 0.75, scores.median_width <= 1.95) == (True,) * 3
+
+
 def test_no_slowdown_with_a_stated_length_is_called_faster():
     assert len(slowdowns()) >= 8
     assert [each.run.id for each in slowdowns() if plan_serving(each.run.scenario).verdict == "faster"] == []

@@ -87,3 +87,8 @@ def test_typed_hardware_replaces_the_catalogs():
     assert typed.memory.capacity_bytes == 48 * 2**30
     assert typed.step["weights"] == pytest.approx(usual.step["weights"] / 3)
     assert plan(device="m4_pro", memory_size=64).memory.capacity_bytes > 2 * plan(device="m4_pro").memory.capacity_bytes
+
+
+def test_llama_cpps_lookup_drafts_at_least_its_match():
+    found = plan("Qwen3-30B-A3B", device="cpu", weight_format="gguf", drafter="ngram")
+    assert found.acceptance.draft_tokens == 5

@@ -10,7 +10,7 @@ from dspark_calc.serving.deployment import DECODE, Timing
 Verdict = Literal["faster", "slower", "too_close", "does_not_fit", "no_drafter"]
 
 SPEEDUP_SPREAD = 1.3
-"""Either way. With a known length it holds about four in five measured speedups: see Accuracy."""
+"""Either way, for a round's cost. With the doubt about a length, it holds about four in five contests' speedups."""
 SLOW_LINK_SPEEDUP = 0.7
 """What DSpark measured on a pipeline over 1 GbE, where the model expects a gain."""
 RUN_TO_RUN_SPREAD = 0.06

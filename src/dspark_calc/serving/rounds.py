@@ -9,6 +9,7 @@ from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, value_of
 from dspark_calc.core.results import Breakdown, Term
 from dspark_calc.drafter import Drafter
+from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS
 from dspark_calc.forward.timing import LINKS, Batch, named, pass_seconds, total
 from dspark_calc.forward.work import ACTIVATION_BYTES, Work, hop_seconds_per_byte, work_of
 from dspark_calc.serving.acceptance import Acceptance
@@ -58,10 +59,16 @@ class Speculation:
             self._rounds[users, draft_tokens] = min(rounds, key=attrgetter("token_seconds"))
         return self._rounds[users, draft_tokens]
 
+    @property
+    def fewest_draft_tokens(self) -> int:
+        """llama.cpp's lookup drafts nothing shorter than its match, and a shorter match than usual drafts far worse."""
+        is_bound = self.deployment.engine.kernels == "llama_cpp" and not self.drafter.method.has_weights
+        return LOOKUP_MATCH_TOKENS if is_bound else 1
+
     def best_draft_tokens(self, users: int, most: int) -> int:
         """No round is shorter than that of one token, which rules out many a k before it is timed."""
         shortest_seconds, best = self.round(users, 1).seconds, most
-        for drafted in range(most - 1, 0, -1):
+        for drafted in range(most - 1, self.fewest_draft_tokens - 1, -1):
             token_seconds = self.round(users, best).token_seconds
             if shortest_seconds / self.acceptance.length_at(drafted) > token_seconds:
                 break
