@@ -8,7 +8,15 @@ from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.target.keys import FIELD
 
 _WANTED = "Give the config.json of the language model that you want to speed up."
-DRAFTER_KEYS = ("dflash_config", "speculators_config", "speculators_model_type", "markov_rank", "num_target_layers")
+DRAFTER_KEYS = (
+    "dflash_config",
+    "speculators_config",
+    "speculators_model_type",
+    "markov_rank",
+    "num_target_layers",
+    "spec_config",
+    "backbone_hidden_size",
+)
 _DRAFTER_NAMES = re.compile(
     r"dspark(draft|model|speculator)|dflash|eagle(?!\w*vl)|medusa|speculator|draftmodel|assistant"
 )
