@@ -43,7 +43,8 @@ export function keepText(field, text) {
   state.keep(field, text);
   controls.showTexts(state.texts);
   showFormState();
-  record();
+  // An edit that is on its way gets a history entry of its own, with this text in it.
+  if (state.isAnswered || !root.hasAttribute("data-ready")) record();
 }
 
 async function recompute(step) {
@@ -71,9 +72,9 @@ function showReply(reply, step) {
   controls.showFeedback(Object.keys(state.DEFAULTS), reply.problems, reply.readings);
   controls.showNotes(reply.notes);
   if (reply.answer) showHeadline(reply);
-  if (reply.unopened) {
+  if (reply.refusal) {
     const shown = root.hasAttribute("data-ready") ? "Your inputs are unchanged." : "This is the default plan instead.";
-    showFailure(new Error(`${reply.unopened} ${shown}`));
+    showFailure(new Error(`${reply.refusal} ${shown}`));
   }
   record(reply.link, step);
   if ("dataset" in reply) showDataset(reply.dataset);

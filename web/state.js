@@ -7,7 +7,7 @@ export const DEFAULTS = JSON.parse(document.getElementById("inputs").getAttribut
 export let texts = DEFAULTS;
 let beforeEdits = DEFAULTS;
 let edits = [];
-let isAnswered = false;
+export let isAnswered = false;
 let typingIn = null;
 
 /** Keystrokes in one `field` are one edit, so that "1" on the way to "12" leaves nothing behind. */

@@ -113,6 +113,12 @@ def test_a_dropped_log_is_text_within_the_fields_limit():
             text_of_file(data, "run.log", "serving.log")
 
 
+def test_a_button_that_no_longer_applies_says_so_and_leaves_the_form_usable():
+    reply = after({"measured.action": "remove:gone"}, view="serve")
+    assert "names no measurement" in reply["refusal"]
+    assert (reply["problems"], reply["texts"]) == ({}, DEFAULTS)
+
+
 def test_a_scenario_that_only_the_view_refuses_still_gets_its_own_link():
     reply = reply_to({"drafter.captured_layers": "40"})
     assert list(reply["problems"]) == ["drafter.captured_layers"]

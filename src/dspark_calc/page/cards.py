@@ -49,7 +49,7 @@ def _card(title: str, paths: list[str]) -> Card:
         if not INPUTS[path].rare
         for item in (*_BEFORE.get(path, ()), path, *_AFTER.get(path, ()))
     ]
-    rare = ["target.name"] * (_section(paths) == "target") + [path for path in paths if INPUTS[path].rare]
+    rare = [path for path in paths if INPUTS[path].rare]
     if not common:
         return Card(title, rare, folded=True)
     return Card(title, common, rare, folded=any(INPUTS[path].folded for path in paths))

@@ -43,23 +43,31 @@ def accepted_scenario(texts: Mapping[str, str]) -> Scenario:
 
 
 def with_changes(texts: Texts, changes: Mapping[str, str]) -> tuple[Texts, Texts]:
-    """The texts after an edit of these inputs, and why some are refused. A refused one waits in its field."""
+    """The texts after an edit of these inputs, and why some are refused. A refused one waits in its field.
+
+    Raises InputError for one that has no control, as nobody could correct it.
+    """
     before, accepted = accepted_scenario(texts), json.loads(texts[ACCEPTED])
     entered = {path: texts[path] for path in accepted} | dict(changes)
     after, waiting, problems = _as_far_as_accepted(before, entered)
+    if unseen := [path for path in waiting if path in problems and not _has_control(path)]:
+        raise InputError(problems[unseen[0]])
     edited, spellings = texts | entered, json.loads(texts[SPELLINGS])
     accepted = {path: accepted.get(path, texts[path]) for path in waiting}
+    edited |= {path: typed_text(after.value(path)) for path in entered.keys() - waiting if not _has_control(path)}
     for path in _altered(before, after):
         old, new = typed_text(before.value(path)), typed_text(after.value(path))
         if path in waiting:
             accepted[path] = new
-        elif path not in INPUTS:
-            edited[path] = new
         elif path not in entered:
-            if texts[path] != old and INPUTS[path].kind != "lines":
+            if texts[path] != old and path in INPUTS and INPUTS[path].kind != "lines":
                 spellings[f"{path}={old}"] = texts[path]
             edited[path] = spellings.get(f"{path}={new}", new)
     return edited | {ACCEPTED: json.dumps(accepted), SPELLINGS: json.dumps(spellings)}, problems
+
+
+def _has_control(path: str) -> bool:
+    return path in INPUTS and bool(INPUTS[path].group)
 
 
 def _as_far_as_accepted(before: Scenario, entered: Texts) -> tuple[Scenario, set[str], Texts]:

@@ -59,7 +59,7 @@ def _after_edits(texts: Texts, edits: Sequence[Edit]) -> tuple[Edited, Reply]:
         try:
             now = edited(before_last, edit)
         except InputError as refusal:
-            now, reply["unopened"] = edited(before_last, {"changes": {}}), str(refusal)
+            now, reply["refusal"] = edited(before_last, {"changes": {}}), str(refusal)
 
     def differences(later: Texts) -> Texts:
         return {key: text for key, text in later.items() if texts.get(key) != text}

@@ -28,7 +28,7 @@ OWN_SHAPE = "your own"
 
 
 class TargetInputs(Section):
-    name: str = text(_PAPERS_TARGET, "Name", "The model's id on its hub, or any name.")
+    name: str = text(_PAPERS_TARGET, "Name", "The model's id on its hub, or any name.", group="Target", rare=True)
     config: dict[str, Any] = Field(
         default_factory=PRESETS[_PAPERS_TARGET].copy, description="The keys of its config.json that bear on its size."
     )
