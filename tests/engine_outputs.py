@@ -120,3 +120,67 @@ MLX_DSPARK = (
     "  512 tokens · 9.10s · \x1b[1m56.3 tok/s\x1b[0m end-to-end · 61.2 tok/s decode · prefill 0.73s · "
     "accept 3.00/round · 171 target fwds"
 )
+VLLM_V0_LOG = "".join(
+    f"INFO 01-05 10:00:{second} metrics.py:367] Speculative metrics: Draft acceptance rate: 0.640, System efficiency: "
+    f"0.598, Number of speculative tokens: 3, Number of accepted tokens: {accepted}, Number of draft tokens: {drafted}, "
+    f"Number of emitted tokens: {emitted}.\n"
+    for second, accepted, drafted, emitted in (("05", 1800, 3000, 2200), ("10", 3840, 6000, 4780))
+)
+VLLM_V0_COUNTERS = """\
+vllm:spec_decode_efficiency{model_name="a"} 0.5975
+vllm:spec_decode_num_accepted_tokens_total{model_name="a"} 3840.0
+vllm:spec_decode_num_draft_tokens_total{model_name="a"} 6000.0
+vllm:spec_decode_num_emitted_tokens_total{model_name="a"} 4780.0
+"""
+VLLM_RATE_LOG = "SpecDecoding metrics: Draft acceptance rate: 50.0%, Accepted: 150 tokens, Drafted: 300 tokens"
+VLLM_LOG_WITHOUT_BONUS = (
+    VLLM_RATE_LOG.replace("Accepted", "Mean acceptance length: 1.50, Accepted")
+    + ", Per-position acceptance rate: 0.700, 0.500, 0.300"
+)
+VLLM_START = (
+    "INFO 10-11 07:58:02 [core.py:93] Initializing a V1 LLM engine (v0.36.0) with config: model='Qwen/Qwen3-8B', "
+    "speculative_config=SpeculativeConfig(method='eagle3', model='AngelSlim/Qwen3-8B_eagle3', num_spec_tokens=7)\n"
+)
+LLAMA_SPECULATIVE = """\
+encoded   14 tokens in    0.091 seconds, speed:  153.846 t/s
+decoded  300 tokens in    5.000 seconds, speed:   60.000 t/s
+
+n_draft   = 4
+n_predict = 300
+n_drafted = 400
+n_accept  = 200
+accept    = 50.000%
+"""
+OLLAMA = """\
+total duration:       11.2s
+load duration:        24.1ms
+prompt eval count:    500 token(s)
+prompt eval duration: 250ms
+prompt eval rate:     2000.00 tokens/s
+eval count:           512 token(s)
+eval duration:        10.24s
+eval rate:            50.00 tokens/s
+"""
+LM_STUDIO = "50.00 tok/sec • 301 tokens • 0.25s to first token • Stop reason: EOS Token Found"
+LM_STUDIO_CHAT = """\
+Prediction Stats:
+  Stop Reason: eosFound
+  Tokens/Second: 50.00
+  Time to First Token: 0.250s
+  Prompt Tokens: 500
+  Predicted Tokens: 301
+  Total Tokens: 801
+"""
+LM_STUDIO_RESPONSE = """\
+{
+  "usage": {"prompt_tokens": 500, "completion_tokens": 301, "total_tokens": 801},
+  "stats": {
+    "tokens_per_second": 50.0,
+    "time_to_first_token": 0.25,
+    "draft_model": "qwen3-0.6b",
+    "total_draft_tokens_count": 400,
+    "accepted_draft_tokens_count": 200,
+    "rejected_draft_tokens_count": 180
+  }
+}
+"""

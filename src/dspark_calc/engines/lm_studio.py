@@ -15,7 +15,7 @@ _MODEL = blank("MODEL_KEY", "the key of your model in lms ls")
 _SWITCHES = {"draft_model": "--speculative-draft-simple", "mtp": "--speculative-draft-mtp"}
 _STATISTICS = {
     "speed": r"<decimal> tok/sec|Tokens/Second: <decimal>|" + keyed("tokens_?[pP]er_?[sS]econd"),
-    "answer": r"tok/sec [•·;]? <count> tokens|Predicted Tokens: <count>|" + keyed("predictedTokensCount"),
+    "answer": r"<count> tokens(?=.{0,200}?to first token)|Predicted Tokens: <count>|" + keyed("predictedTokensCount"),
     "prompt": r"Prompt Tokens: <count>|" + keyed("promptTokensCount"),
     "drafted": r"Accepted \d{1,15}/<count> draft tokens|" + keyed("total(?:_draft_tokens_c|DraftTokensC)ount"),
     "accepted": r"Accepted <count>/\d{1,15} draft tokens|" + keyed("accepted(?:_draft_tokens_c|DraftTokensC)ount"),

@@ -74,7 +74,7 @@ def joined(text: str) -> list[str]:
     """
     rows = [row for row in re.sub(_COLOUR, "", text).splitlines() if row.strip()]
     width = max(map(len, rows), default=0)
-    shapes = [re.sub(r"\d+", "0", re.match(r"(\d+(\.\d+)*.?)?", row.lstrip())[0]) for row in rows]  # type: ignore[index]
+    shapes = [_shape(row) for row in rows]
     usual = {shape for shape, count in Counter(shapes).items() if shape and 2 * count > len(rows)}
     parts: list[str | None] = [*rows[:1]]
     for (before, row), shape in zip(pairwise(rows), shapes[1:], strict=True):
@@ -87,6 +87,12 @@ def joined(text: str) -> list[str]:
         parts.append(start)
     gaps = (" ; ", "") if None in parts else ("",)
     return [" ".join("".join(gap if part is None else part for part in parts).split()) for gap in gaps]
+
+
+def _shape(row: str) -> str:
+    """Of the number that it starts with and the sign after it. One before a comma is part of a list."""
+    start = re.match(r"\s*(\d++(?:\.\d++)*+(?:[^,]|$))", row)
+    return re.sub(r"\d+", "0", start[1]) if start else ""
 
 
 class Output:

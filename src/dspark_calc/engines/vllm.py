@@ -185,12 +185,11 @@ def _read_log(output: Output) -> Run | None:
     if not lines:
         drafted, accepted = (sum(line[name] for line in counted) for name in ("drafted", "accepted"))
         return Run(lines=len(counted), kept_share=accepted / drafted) if counted else None
-    # The release that put the rate first left the bonus token out of the length.
-    lacks_bonus = output.has("acceptance rate: <decimal>%, Mean acceptance length")
+    # The rates add up to the length without the bonus token, which is all that its first releases logged.
     for line in lines:
-        line["length"] += lacks_bonus and line.get("positions", math.inf) > line["length"] - 0.5
+        line["length"] += abs(line.get("positions", math.inf) - line["length"]) < _SAME_LENGTH
     whole = [line for line in lines if abs(line.get("positions", -1) + 1 - line["length"]) < _SAME_LENGTH]
-    is_complete = lacks_bonus or output.has("<rates>, Avg")
+    is_complete = output.has("<rates>, Avg|%, Mean acceptance length")
     stated = one_draft_length(line["positions_count"] for line in whole if is_complete)
     # Every round drafts as many tokens, so drafted tokens stand for rounds. A line cut short has no count.
     counted = [line for line in counted if "length" in line]
