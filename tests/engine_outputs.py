@@ -122,8 +122,8 @@ MLX_DSPARK = (
 )
 VLLM_V0_LOG = "".join(
     f"INFO 01-05 10:00:{second} metrics.py:367] Speculative metrics: Draft acceptance rate: 0.640, System efficiency: "
-    f"0.598, Number of speculative tokens: 3, Number of accepted tokens: {accepted}, Number of draft tokens: {drafted}, "
-    f"Number of emitted tokens: {emitted}.\n"
+    f"0.598, Number of speculative tokens: 3, Number of accepted tokens: {accepted}, Number of draft tokens: "
+    f"{drafted}, Number of emitted tokens: {emitted}.\n"
     for second, accepted, drafted, emitted in (("05", 1800, 3000, 2200), ("10", 3840, 6000, 4780))
 )
 VLLM_V0_COUNTERS = """\

@@ -212,8 +212,6 @@ def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
 
         trainer = TRAINERS.get(scenario.training.trainer)
         layout = trainer.checkpoint_layout if trainer else ""
-    elif drafter.model and (stored := stored_format_of(drafter.model)) in ("gguf", "mlx"):
-        layout = stored
     return Draft(
         method=method.id,
         label=f"a {method.label.lower()}" if method.is_whole_model else method.label,
@@ -236,7 +234,7 @@ def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
 
 def _drafter_checkpoint(drafter: Drafter, local: Local | None) -> Checkpoint:
     name = drafter.id.removeprefix("./") or "drafter"
-    if path := _path(local.drafter_paths.get(drafter.id, "") if local else ""):
+    if path := _path(local.drafter_paths.get(drafter.id, drafter.path) if local else drafter.path):
         return Checkpoint(path=path, name=name)
     if drafter.hub_id and (address := re.fullmatch(_HUB_ADDRESS, drafter.id)):
         size = drafter.model.weight_bytes if drafter.model else round(drafter.params * drafter.bits / 8)
