@@ -17,7 +17,7 @@ def test_files_download_and_steps_are_numbered():
         "drafter_config.py",
         "serving.json",
     ]
-    assert [block.title for block in code[3:5]] == ["2. Build the cache", "3. Train"]
+    assert [block.title for block in code[6:8]] == ["4. Build the cache", "5. Train"]
     assert "fill in DATA, WORK:" in shown[1].text
 
 
