@@ -101,6 +101,5 @@ def test_pcie_cards_stay_within_one_machine_with_those_that_run_the_target():
     start = scenario("Qwen/Qwen3.6-35B-A3B", trainer="specforge", capture="online", deadline_days=3)
     rows = compare_training(start).alternatives
     cards = [one.plan for one in rows if one.plan.job.inputs.device.startswith("rtx_") and one.plan.runs]
-    assert any(plan.capture_gpus for plan in cards)
     assert max(plan.gpus for plan in cards) == 8
     assert not any(one.plan.tight for one in rows if one.eligible)

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 from training_plans import REAL_TRAINERS, levels, plan, scenario
 
@@ -29,7 +29,7 @@ def by_levers(**fields):
 
 
 @pytest.mark.slow
-@settings(max_examples=20)
+@settings(max_examples=20, phases=[Phase.explicit, Phase.generate])
 @given(CRAMPED)
 @example({"target": "Qwen/Qwen3-8B", "device": "rtx_4090", "count": 4, "disk_tb": 8})
 def test_every_offered_fix_runs_when_applied_and_has_the_effect_that_it_states(fields):

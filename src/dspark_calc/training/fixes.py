@@ -62,8 +62,13 @@ def search_fixes(scenario: Scenario) -> Iterator[Fix | None]:
     for moves in (_small_moves(search, start), _joint_moves(search, start)) if needs_fixing(start) else ():
         for changes in moves:
             yield None
-            if changes and (plan := search.plan(changes)) and plan.can_be_offered:
+            plan = search.plan(changes) if changes else None
+            if changes and plan and plan.can_be_offered and not _takes_unowned_gpus(start, plan):
                 yield Fix(levers_between(start, plan), as_edit(scenario, changes), plan)
+
+
+def _takes_unowned_gpus(start: TrainingPlan, plan: TrainingPlan) -> bool:
+    return plan.job.inputs.ownership == "owned" and plan.gpus > gpus_at_hand(start.job.inputs)
 
 
 def _small_moves(search: RecipeSearch, start: TrainingPlan) -> Iterator[Changes | None]:

@@ -5,10 +5,11 @@ anchors and vocabulary. Each is planned once. Its *candidates* differ in the amo
 """
 
 import math
+import operator
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from dspark_calc.acceptance import ENOUGH_STEPS, PAPER_BUDGET, LearningCurve
 from dspark_calc.acceptance.recipe import FEW_STEPS
@@ -22,6 +23,7 @@ from dspark_calc.target import target_of
 from dspark_calc.training.amount import batch_for_enough_steps
 from dspark_calc.training.edits import SMALL_VOCABULARY, divided, gpus_at_hand, on_rented, with_trainer
 from dspark_calc.training.forecast import Forecaster
+from dspark_calc.training.machine import machine_of
 from dspark_calc.training.plan import TrainingPlan, try_plan
 from dspark_calc.training.trainers import TRAINERS, Trainer
 from dspark_calc.training.trainers.base import UNSUPPORTED
@@ -43,7 +45,7 @@ _FEWER_CAPTURED_LAYERS = 3
 _PLANNED_AT = {"data.samples": 200_000, "data.epochs": 5}
 _MOST_SETUPS = 4
 _COST_STEP = 1.4
-"""Of recipes whose costs lie closer together than this, one is offered."""
+"""Of recipes whose costs lie closer together than this, one is offered. Shallower drafters get half as many."""
 _DAY_OF_WAITING, _DOUBT = judged("training.day_of_waiting_share"), judged("training.doubt_factor")
 _SEARCHED = (
     *("data.samples", "data.epochs", "drafter.layers", "drafter.draft_vocab"),
@@ -194,9 +196,9 @@ class RecipeSearch:
                         by_depth.setdefault(each.setup.plan.job.drafter.layers, []).append(each)
                 if by_depth:
                     break
-            for candidates in by_depth.values():
+            for layers, candidates in by_depth.items():
                 planned = []
-                for each in _spaced(_frontier(candidates)):
+                for each in _spaced(_frontier(candidates), _COST_STEP if layers == max(by_depth) else _COST_STEP**2):
                     yield None
                     if (plan := self.plan(each.changes)) and plan.can_be_offered and not plan.past_deadline:
                         planned.append(Setup(each.changes, plan))
@@ -211,8 +213,10 @@ class RecipeSearch:
 
     def _shallow_setups(self, machines: Sequence[Changes], layers: int) -> Iterator[Setup | None]:
         trainers = dict(TRAINERS)
-        for machine in machines:
-            there = self.scenario.changed(machine)
+        scenarios = [self.scenario.changed(machine) for machine in machines]
+        for machine, there in zip(machines, scenarios, strict=True):
+            if any(_outclasses(other.training, there.training) for other in scenarios):
+                continue
             for trainer in list(trainers.values()):
                 changes = {**machine, **with_trainer(there, trainer.id), **_PLANNED_AT, "drafter.layers": layers}
                 for mode in self._capture_modes(trainer, changes, gpus_at_hand(there.training)):
@@ -285,20 +289,7 @@ class RecipeSearch:
                 yield Candidate(setup, samples, epochs, batch, seconds, usd, lengths[key], burden)
 
 
-def survey_setups(scenario: Scenario, **_: object) -> Iterator[Setup]:
-    """Goes once Decide has moved."""
-    return iter(())
-
-
-def search_recipes(scenario: Scenario, **options: Any) -> Iterator[Any]:
-    """`budget_usd` goes once Decide has moved."""
-    if "budget_usd" not in options:
-        return _search_recipes(scenario, **options)
-    most = options.pop("budget_usd")
-    return (each for each in _search_recipes(scenario, **options) if each and (most is None or each.cost <= most))
-
-
-def _search_recipes(
+def search_recipes(
     scenario: Scenario, *, most_samples: int | None, start_from: str | None = None, regenerate: bool = True
 ) -> Iterator[Recipe | None]:
     """Recipes that run, by depth and then by cost, after pauses (None) for a caller that must not block.
@@ -365,13 +356,13 @@ def _priced_storage(inputs: TrainingInputs) -> Changes:
     return {} if priced else {"training.storage": _DEFAULTS.training.storage}
 
 
-def _spaced(frontier: list[Candidate]) -> Iterator[Candidate]:
+def _spaced(frontier: list[Candidate], cost_step: float) -> Iterator[Candidate]:
     """From the longest down: the cheapest that is as long, then the same among those that cost clearly less."""
     left = [each for each in frontier if each.accepted_length >= judged("training.useful_length")] or frontier[-1:]
     while left:
         as_long = (1 - SAME_LENGTH / 2) * left[-1].accepted_length
         yield (pick := next(each for each in left if each.accepted_length >= as_long))
-        left = [each for each in left if each.burden * _COST_STEP <= pick.burden]
+        left = [each for each in left if each.burden * cost_step <= pick.burden]
 
 
 def _idle_usd(plan: TrainingPlan) -> float:
@@ -379,6 +370,21 @@ def _idle_usd(plan: TrainingPlan) -> float:
     if plan.job.inputs.ownership == "rented" and plan.total_cost and plan.gpu_hours:
         return judged("training.setup_hours") * plan.gpus * plan.total_cost / plan.gpu_hours
     return 0
+
+
+def _outclasses(one: TrainingInputs, other: TrainingInputs) -> bool:
+    """As many GPUs that are cheaper to rent, and no worse in memory or speed."""
+
+    def merits(inputs: TrainingInputs) -> tuple[float, ...]:
+        machine = machine_of(inputs)
+        price = machine.device.usd_per_hour if inputs.gpu_usd_per_hour is None else inputs.gpu_usd_per_hour
+        rates = (machine.memory_bytes_per_second, machine.rated_flops_per_second or 0)
+        return -math.inf if price is None else -price, machine.capacity_bytes, *rates
+
+    if one.count != other.count or one is other:
+        return False
+    better, worse = merits(one), merits(other)
+    return better != worse and all(map(operator.ge, better, worse))
 
 
 def _fails_anywhere(plan: TrainingPlan) -> bool:

@@ -10,7 +10,7 @@ _QUESTIONS = {
         "Mostly GPU hours, then storage for the cache for as long as you hold it. The hours grow with samples, epochs "
         "and anchors (the places in a sample where a block of tokens is drafted), and with the target's width and "
         "vocabulary. Its depth and its experts count only when the target itself runs.",
-        "Regenerating the data is a bill of its own. Switch it off under Trainer only if the target wrote your answers.",
+        "Regenerating the data is a bill of its own. Switch it off only if the target wrote your answers.",
     ),
     "cache": (
         "Why is the cache so large, and how do I shrink it?",

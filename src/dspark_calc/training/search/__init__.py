@@ -1,1 +1,0 @@
-"""Goes once Decide has moved."""

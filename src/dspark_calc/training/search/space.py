@@ -1,3 +1,0 @@
-from dspark_calc.training.recipes import Setup
-
-__all__ = ["Setup"]
