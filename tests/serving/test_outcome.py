@@ -8,6 +8,7 @@ import pytest
 from serving_plans import notice, scenario
 
 from dspark_calc import plan_serving, preset_changes, read_permalink, write_permalink
+from dspark_calc.accuracy.contests import speedup_scores
 from dspark_calc.core.results import Range
 from dspark_calc.render.blocks import Chart, finish
 from dspark_calc.render.jsonable import json_text
@@ -213,3 +214,10 @@ def test_speeds_that_were_typed_under_the_wrong_engine_can_be_moved_to_the_right
     confirmed = moved.changed(notice(plan_serving(moved), "measured_elsewhere").changes)
     assert (quick_plan(moved).basis, quick_plan(confirmed).speedup) == ("estimated", pytest.approx(0.84))
     assert len(measurements_of(confirmed)) == 2
+
+
+def test_on_the_paired_runs_one_measurement_cuts_the_error_and_the_narrower_ranges_still_hold():
+    estimated, calibrated = (speedup_scores()[name] for name in ("all", "calibrated"))
+    assert calibrated.median_error <= 0.15
+    assert calibrated.median_width < estimated.median_width
+    assert calibrated.in_range >= 0.8 * calibrated.runs

@@ -188,7 +188,9 @@ class Service:
         own = self._measured_as(case)
         paired = own.measurement.speedup if own else None
         repeat = math.sqrt(paired[2] / paired[0]) if paired else measured_range(1).high
-        left = self._kriging.weights(case)[1] * surprise(self._errors[0])
+        left = self._kriging.weights(case)[1]
+        # However surprising, a measurement leaves less doubt than none.
+        left = min(left * surprise(self._errors[0]), math.sqrt(left * math.sqrt(speedup_covariance(case, case))))
         spread = math.exp(math.hypot(left, math.log(repeat), self._pairing_doubt(users)))
         # A round takes at least a step, so the length is the limit.
         high = middle * spread if own else min(middle * spread, max(lengths.high, middle))
