@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -101,6 +102,8 @@ def test_a_plan_that_does_not_fit_is_a_result(run):
         (("train", "--config", "-"), "empty"),
         (("train", "--scenario", "#view=train&s=eNqr"), "cut off"),
         (("train", "--preset", "Qwen/Qwen3-8B", "--model", "a/b"), "one target"),
+        (("serve", "--use", "nothing"), "ngram"),
+        (("serve", "--use", "mtp"), "cannot be used"),
         (("train", "--show", "nothing"), "--show"),
         (("serve", "--set", "serving.accepted_length=40"), "serving.accepted_length"),
     ],
@@ -119,13 +122,38 @@ def test_a_checkpoint_is_counted_and_can_be_the_drafter_served(run, tmp_path):
     assert json.loads(run("serve", "--checkpoint", folder, "--json")[1])["drafter"]["params"] == 2848
 
 
+def test_checkpoints_repeat_and_each_is_an_option(run, tmp_path):
+    options = []
+    for name in ("Qwen3-0.6B", "Qwen3-4B"):
+        options += [
+            "--checkpoint",
+            write_files(tmp_path / name, {"config.json": json.dumps(PRESETS[f"Qwen/{name}"]).encode()}),
+        ]
+    result = json.loads(run("decide", "--preset", "Qwen3-32B", "--set", "training.budget_usd=0", *options, "--json")[1])
+    added = {each["id"]: each["kind"] for each in result["options"] if each["id"].startswith("./")}
+    assert added == {"./Qwen3-0.6B": "draft_model", "./Qwen3-4B": "draft_model"}
+
+
+def test_use_gives_each_option_s_figures_and_is_what_the_terminal_prints(run):
+    options = "--preset", "Qwen3-0.6B"
+    _, printed, _ = run("decide", *options)
+    found = {each["id"]: each for each in json.loads(run("decide", *options, "--json")[1])["options"]}
+    ids = re.findall(r"^\[\d+\] --use (\S+)$", printed, re.MULTILINE)
+    assert {"plain", "ngram", "train"} <= set(ids)
+    for id in ids:
+        assert json.loads(run("serve", *options, "--use", id, "--json")[1])["answer_speedup"] == found[id]["speedup"]
+    typed = run("serve", "--use", "ngram", "--set", "serving.draft_tokens=2", "--json")[1]
+    assert json.loads(typed)["acceptance"]["draft_tokens"] == 2
+
+
 def test_a_presets_name_alone_brings_its_shape_and_another_size_is_doubted(run, tmp_path):
     (tmp_path / "named.json").write_text('{"version": 1, "target": {"name": "Qwen/Qwen3-32B"}}')
     expected = run("target", "--preset", "Qwen3-32B", "--json")
     assert run("target", "--set", "target.name=Qwen/Qwen3-32B", "--json") == expected
     assert run("target", "--scenario", tmp_path / "named.json", "--json") == expected
     assert not json.loads(run("target", "--set", "target.name=acme/other-70b", "--json")[1])["exact"]
-    assert json.loads(run("target", "--set", "target.name=acme/tuned-4b", "--json")[1])["exact"]
+    tuned = "--set", "target.name=acme/tuned-4b", "--set", "target.relation=fine_tune"
+    assert json.loads(run("target", *tuned, "--json")[1])["exact"]
 
 
 @pytest.mark.parametrize(

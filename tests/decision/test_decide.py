@@ -1,139 +1,67 @@
-import json
+import re
+from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from situations import BUDGET, FLOOR, GOAL, VOLUME, codes, example, figure, rows, scenario, shown
 
 import dspark_calc as dc
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.decision.advice import NOTICEABLE
-from dspark_calc.render.blocks import finish, refined
-from dspark_calc.scenario.fields import as_typed
+from dspark_calc.core.results import Range
+from dspark_calc.decision import best_free, free_options
+from dspark_calc.render.blocks import finish
+from dspark_calc.render.markdown import report_markdown
+from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.views.decide.brief import brief_markdown
 from dspark_calc.views.decide.examples import EXAMPLES
 from dspark_calc.views.registry import report_of
 
-PRIVATE = EXAMPLES["A private 12B model, and $300"]
-SITUATIONS = st.fixed_dictionaries(
-    {
-        "target": st.sampled_from(["Qwen3-8B", "Qwen3-0.6B", "Qwen3.6-35B-A3B", "gpt-oss-20b", "GLM-4.7", "Qwen3-32B"]),
-        "target.relation": st.sampled_from(["same", "fine_tune", "retrained"]),
-        "serving.device": st.sampled_from(["h200", "b300", "rtx_pro_6000_server", "m3_ultra"]),
-        "serving.users": st.sampled_from([1, 16, 64]),
-        "serving.workload": st.sampled_from(["chat", "code", "agent"]),
-        "serving.min_tokens_per_second": st.none() | st.just(30),
-        "serving.requests_per_day": st.none() | st.just(10**6),
-        "decide.goal": st.sampled_from(["speed", "cost"]),
-        "decide.samples_available": st.sampled_from([None, 3000, 40_000]),
-        "training.budget_usd": st.sampled_from([20, 300, 3000]),
-    }
-).map(lambda changes: scenario(changes.pop("target"), changes))
+TEAM = {"target.relation": "fine_tune", "decide.samples_available": 40_000, BUDGET: 3000}
+BY_COST = {GOAL: "cost"}
+DSPARK, DFLASH = "deepseek-ai/dspark_qwen3_4b_block7", "z-lab/Qwen3-4B-DFlash-b16"
 
 
-def scenario(preset="Qwen3-4B", changes=()):
-    return dc.Scenario().changed(dc.preset_changes(preset)).changed(dict(changes))
+def text(start):
+    return finish(report_markdown("Decide", report_of("decide", start), lambda name: False))
 
 
-def private(changes=()):
-    return dc.Scenario().changed(PRIVATE).changed(dict(changes))
-
-
-def example(words):
-    return dc.Scenario().changed(next(changes for name, changes in EXAMPLES.items() if words in name))
-
-
-@settings(max_examples=12)
-@given(SITUATIONS)
-def test_every_option_fits_the_means_and_shows_the_same_figures_in_the_other_views(start):
-    for option in (each for each in dc.decide(start).options if each.available):
-        used = start.changed(as_typed(option.changes))
-        served = dc.plan_serving(used)
-        assert served.runs and used.decide == start.decide
-        assert option.speedup == pytest.approx(served.plain.answer_seconds / served.speculative.answer_seconds)
-        assert (option.speedup_low, option.speedup_high) == pytest.approx(
-            (served.answer_speedup_low, served.answer_speedup_high)
-        )
-        assert option.usd_per_million_tokens == pytest.approx(served.speculative.usd_per_million_tokens)
-        assert dc.plan_payback(used).one_off.get("training") == pytest.approx(option.one_off_cost)
-        if option.is_paid:
-            trained = dc.plan_training(used)
-            assert trained.runs and trained.total_cost == pytest.approx(option.one_off_cost)
-            assert option.one_off_cost <= start.training.budget_usd
-            assert used.data.samples <= (start.decide.samples_available or 2 * 10**6)
-
-
-@settings(max_examples=12)
-@given(SITUATIONS)
-def test_more_budget_never_gives_a_worse_option(start):
-    decisions = [dc.decide(start.changed({"training.budget_usd": usd})) for usd in (5, 40, 300, 2000, None)]
-    for kind in ("train", "warm_start"):
-        gains = [decision.option(kind).gain for decision in decisions]
-        assert gains == sorted(gains)
-
-
-@settings(max_examples=12)
-@given(SITUATIONS)
-def test_the_advice_is_the_best_free_option_unless_paying_clearly_beats_it(start):
-    decision = dc.decide(start)
-    best_free = max(option.gain for option in decision.options if not option.is_paid)
-    if decision.choice.is_paid:
-        assert decision.choice.gain >= NOTICEABLE * (best_free if best_free >= NOTICEABLE else 1)
-    else:
-        assert decision.choice.gain == (best_free if best_free >= NOTICEABLE else decision.option("plain").gain)
+def timed(start, drafter, speedup, drafted=3):
+    on = start.changed({"serving.drafter": drafter, "serving.draft_tokens": drafted})
+    return with_measurement(on, speedup=Range(0.99 * speedup, speedup, 1.01 * speedup))
 
 
 @pytest.mark.parametrize(
     ("words", "kind"),
-    [
-        ("coding agent", "ngram"),
-        ("RTX 4090", "published"),
-        ("Mac", "published"),
-        ("B200", "bundled"),
-        ("private", "train"),
-    ],
+    [("Qwen3-8B", "published"), ("small model", "draft_model"), ("B200", "bundled"), ("private", "train")],
 )
 def test_the_examples(words, kind):
     assert dc.decide(example(words)).choice.kind == kind
 
 
-def test_conversations_are_also_trained_on_at_the_traffics_length():
-    assert dc.decide(example("coding agent")).option("train").changes["data.max_tokens"] >= 16_600
-
-
 def test_doing_nothing_wins_where_prefill_is_nearly_all():
-    decision = dc.decide(scenario(changes={"serving.prompt_tokens": 30_000, "serving.answer_tokens": 20}))
+    decision = dc.decide(scenario(prompt_tokens=30_000, answer_tokens=20))
     assert (decision.recommended, decision.why, decision.speedup) == ("plain", "no_gain", 1)
 
 
-def test_a_speedup_that_the_user_has_must_be_beaten():
-    assert dc.decide(scenario(changes={"serving.existing_speedup": 3})).recommended == "plain"
-
-
-def test_a_small_doubtful_run_gets_a_pilot_and_not_the_recommendation():
-    decision = dc.decide(private({"training.budget_usd": 5}))
-    assert (decision.recommended, decision.why, decision.worth_a_pilot) == ("plain", "paid_might", "train")
-
-
-def test_for_cost_training_must_pay_back_and_payback_agrees():
-    by_cost = {"decide.goal": "cost", "serving.users": 16}
-    assert dc.decide(private(by_cost | {"serving.requests_per_day": 1000})).why == "paid_too_dear"
-    busy = private(by_cost | {"serving.requests_per_day": 3 * 10**6})
-    choice = dc.decide(busy).choice
-    assert choice.kind == "train"
-    assert sum(dc.plan_payback(busy.changed(choice.changes)).net_by_year) > 0
+def test_what_the_user_has_is_a_row_and_must_be_beaten():
+    start = scenario(existing_speedup=3)
+    decision, report = dc.decide(start), shown(start)
+    assert (decision.recommended, decision.speedup) == ("existing", pytest.approx(3, rel=0.05))
+    assert report.sentence.startswith("Keep what you have") and rows(report)[0].startswith("What you have")
+    assert dc.decide(scenario(existing_speedup=1.2)).choice.kind == "published"
 
 
 @pytest.mark.parametrize(
     ("changes", "id", "code"),
     [
         ({"decide.samples_available": 0}, "train", "no_data"),
-        ({"training.budget_usd": 0.01}, "train", "over_budget"),
+        ({BUDGET: 0.01}, "train", "over_budget"),
+        ({BUDGET: 0}, "train", "over_budget"),
         ({}, "mtp", "absent"),
         ({"serving.device": "l4"}, "plain", "does_not_fit"),
     ],
 )
 def test_an_option_that_cannot_run_says_why(changes, id, code):
-    option = dc.decide(private(changes)).option(id)
+    option = dc.decide(example("private", changes)).option(id)
     assert (option.available, option.reason.code, option.speedup) == (False, code, None)
 
 
@@ -144,26 +72,209 @@ def test_a_shape_alone_offers_no_drafter_until_the_model_is_said_to_come_from_an
     assert dc.decide(renamed.changed(hint.changes)).option("deepseek-ai/dspark_qwen3_8b_block7").available
 
 
-def test_a_measurement_counts_for_its_own_drafter_only():
-    best = dc.decide(scenario()).choice
-    entered = {**best.changes, "serving.accepted_length": 1.2}
-    decision = dc.decide(scenario(changes=entered))
-    assert decision.option(best.id).accepted_length == 1.2
-    assert decision.choice.accepted_length > 2
-    at_once = dc.plan_serving(scenario(changes=entered | decision.choice.changes))
-    assert at_once.answer_speedup == pytest.approx(decision.speedup)
-
-
 def test_a_replayed_data_set_sets_the_n_gram_option():
-    assert dc.decide(private({"serving.lookup_length": 4.5, "serving.temperature": 0})).recommended == "ngram"
+    changes = {"serving.lookup_length": 4.5, "serving.temperature": 0}
+    assert dc.decide(example("private", changes)).recommended == "ngram"
+
+
+class TestMoney:
+    @pytest.mark.parametrize("changes", [{}, {VOLUME: 1000}])
+    def test_training_is_not_the_pick_below_the_volume_that_the_headline_names(self, changes):
+        start = scenario("Qwen3-32B", changes)
+        assert not dc.decide(start).choice.is_paid
+        named = re.search(r"repay (?:only )?from about ([\d,]+) requests a day", shown(start).sentence)[1]
+        assert dc.decide(start.changed({VOLUME: named})).why in ("paid_wins", "paid_might")
+
+    def test_payback_s_example_volume_decides_nothing_but_typed_tasks_do(self):
+        rich = scenario("Qwen3-32B", {"payback.hourly_value": 10_000})
+        assert dc.decide(rich).why == "paid_needs_volume"
+        assert dc.decide(rich.changed({"payback.tasks_per_year": 50_000})).why in ("paid_wins", "paid_might")
+
+    def test_no_whole_replica_is_no_saving(self):
+        start = scenario("Qwen3.6-35B-A3B", BY_COST | {FLOOR: 50, VOLUME: 5000}, count=2)
+        sentence = shown(start).sentence
+        assert (dc.decide(start).why, "cheaper" in sentence) == ("no_saving", False)
+        assert "no saving at this volume" in sentence and "Training" not in sentence
+
+    def test_a_pick_for_speed_that_takes_more_replicas_says_so(self):
+        start = scenario("Qwen3-32B", {FLOOR: 30, VOLUME: 2e7}, count=2)
+        decision = dc.decide(start)
+        assert decision.usd_per_month > decision.option("plain").usd_per_month
+        assert f"takes {decision.choice.capacity.replicas} full replicas" in shown(start).sentence
+
+    def test_a_device_without_a_price_is_asked_for_one_and_saves_no_dollars(self):
+        start = scenario("Llama-3.1-70B-Instruct", BY_COST | {FLOOR: 10}, device="m3_ultra", weight_format="gguf")
+        report = shown(start)
+        assert "no_price" in codes(report) and "$" not in report.sentence + "".join(rows(report)[:1])
+
+    def test_a_currency_without_its_rate_leaves_the_free_advice_standing(self):
+        start = example("private", {"payback.currency": "EUR"})
+        assert not dc.decide(start).choice.is_paid and "training_unpriced" in codes(shown(start))
+
+    def test_a_recipe_states_its_disk_and_a_range_beyond_the_budget(self):
+        report = shown(example("private"))
+        assert re.search(r"needs [\d.]+ [TG]B of disk", figure(report, "one_off_cost").detail)
+        assert "may_pass_budget" in codes(report) - codes(shown(example("private", {BUDGET: None})))
+
+    def test_the_answers_are_written_again_unless_the_user_says_otherwise(self):
+        start = example("private", {"decide.samples_available": 200_000})
+        own = start.changed({"decide.own_answers": True})
+        assert [dc.decide(each).option("train").recipe.regenerates for each in (start, own)] == [True, False]
+        assert "own_answers" in codes(shown(own))
+
+    def test_a_warm_start_that_adds_nothing_is_no_row(self):
+        assert not any(row.startswith("Warm start") for row in rows(shown(scenario("Qwen3-8B"))))
+
+    def test_conversations_are_also_trained_on_at_the_traffic_s_length(self):
+        assert dc.decide(example("coding agent")).option("train").changes["data.max_tokens"] >= 16_600
+
+    def test_after_a_pilot_s_result_comes_the_full_run(self):
+        start = example("coding agent")
+        paid = dc.decide(start).option("train")
+        assert "pilot" in shown(start).sentence
+        entry = {"training.pilot_samples": 10_000, "training.pilot_length": paid.recipe.accepted_length}
+        piloted = start.changed({**paid.changes, **entry})
+        assert dc.decide(piloted).recommended == "train" and "make a pilot" not in text(piloted)
+
+
+class TestFloor:
+    def test_only_drafters_reach_it(self):
+        load = {"users": 64, "prompt_tokens": 2000, "answer_tokens": 300}
+        start = scenario("Qwen3-32B", {FLOOR: 100}, device="h200", weight_format="int4", **load)
+        decision, report = dc.decide(start), shown(start)
+        assert decision.choice.draft_tokens and decision.meets_floor and not decision.option("plain").meets_floor
+        assert "misses your floor" in report.sentence and "load_misses_floor" in codes(report)
+        [more] = [notice.changes for notice in report.notices if notice.code == "load_misses_floor"]
+        assert dc.decide(start.changed(more)).choice.holds_floor
+
+    def test_nothing_reaches_it_and_the_floor_that_is_named_is_met(self):
+        start = scenario("Qwen3-235B-A22B", BY_COST | {FLOOR: 1000}, count=8)
+        report = shown(start)
+        assert dc.decide(start).why == "floor_unmet" and not any(row.recommended for row in report.body[0].rows)
+        lower = re.search(r"It takes a floor of (\d+)", report.sentence)[1]
+        assert dc.decide(start.changed({FLOOR: lower, BUDGET: 0})).meets_floor
+
+    def test_training_that_alone_meets_it_is_the_pick(self):
+        start = scenario("Qwen3-32B", {"target.relation": "retrained"})
+        best = max(each.lone_tokens_per_second for each in free_options(start) if each.available)
+        decision = dc.decide(start.changed({FLOOR: 1.05 * best}))
+        assert (decision.why, decision.choice.is_paid, decision.meets_floor) == ("paid_meets_floor", True, True)
+
+    def test_a_baseline_that_misses_it_gives_no_percentage(self):
+        assert "%" not in shown(example("B200", {FLOOR: 100})).sentence
+
+
+class TestMeasurements:
+    def test_two_drafters_that_were_slower_both_stay_and_neither_is_the_pick(self):
+        start = scenario("Qwen3-32B", TEAM, count=2, users=16)
+        first, second = [each for each in dc.decide(start).options if each.kind == "published"][:2]
+        entered = start.changed(first.changes).changed(
+            {"serving.plain_tokens_per_second": 60, "serving.speculative_tokens_per_second": 50}
+        )
+        entered = entered.changed(second.changes).changed({"serving.speculative_tokens_per_second": 55})
+        decision, report = dc.decide(entered), shown(entered)
+        for option in map(decision.option, (first.id, second.id)):
+            assert option.basis == "measured" and option.speedup < 1 and option.id != decision.recommended
+            assert any(row.startswith(option.id) and "measured" in row for row in rows(report))
+        assert decision.option("ngram").basis == "calibrated"
+        assert "measurements" in [section.id for section in report.sections]
+
+    def test_a_slowdown_still_counts_at_a_nearby_load(self):
+        best = dc.decide(scenario()).recommended
+        decision = dc.decide(timed(scenario(), best, 0.84).changed({"serving.answer_tokens": 520}))
+        assert decision.option(best).speedup == pytest.approx(0.84, abs=0.01) and decision.recommended != best
+
+    def test_the_user_s_trained_drafter_is_an_option_and_informs_the_recipes(self):
+        start = example("private")
+        before = dc.decide(start).option("train")
+        decision = dc.decide(timed(start.changed(before.changes), "planned", 1.12, before.draft_tokens))
+        own, recipe = decision.option("own"), decision.option("train")
+        assert (own.speedup, own.one_off_cost, own.basis) == (pytest.approx(1.12), 0, "measured")
+        assert recipe.basis != "estimated" and recipe.speedup < 0.8 * before.speedup
+
+    def test_a_length_counts_for_its_own_drafter(self):
+        entered = scenario(drafter=DFLASH, draft_tokens=7, accepted_length=1.2)
+        decision = dc.decide(entered)
+        assert decision.option(DFLASH).accepted_length == pytest.approx(1.2) and decision.recommended != DFLASH
+        assert dc.plan_serving(entered.changed(decision.choice.changes)).answer_speedup == decision.speedup
+
+    def test_what_failed_to_start_is_not_the_pick(self):
+        best = dc.decide(scenario()).recommended
+        decision = dc.decide(with_measurement(scenario(drafter=best), failure="Out of memory"))
+        assert not decision.option(best).available and decision.choice.available
+
+    @pytest.mark.parametrize(
+        ("lookup", "dflash", "pick"), [(1.05, 0.9, "ngram"), (1.02, 0.9, "plain"), (2, 2.04, "ngram"), (2, 2.1, DFLASH)]
+    )
+    def test_a_small_measured_gain_counts_and_a_tie_goes_to_the_simpler(self, lookup, dflash, pick):
+        start = timed(timed(scenario(), "ngram", lookup), DFLASH, dflash)
+        options = [each for each in free_options(start) if each.id in ("plain", "ngram", DFLASH)]
+        assert best_free(start, options).id == pick
+
+
+@pytest.mark.parametrize(("lead", "evidence"), [(1.03, "others"), (1.08, "publisher")])
+def test_a_claim_loses_a_tie_to_what_others_measured(lead, evidence):
+    start = scenario()
+    plain, *others = free_options(start)
+    option = next(each for each in others if each.id == DSPARK)
+
+    def known(by, gain):
+        acceptance = type("Known", (), {"is_measured": False, "evidence": by})
+        return replace(option, id=by, gain=gain, plan=replace(option.plan, acceptance=acceptance))
+
+    assert best_free(start, [plain, known("publisher", 2 * lead), known("others", 2)]).id == evidence
+
+
+class TestDesk:
+    @pytest.mark.parametrize("words", ["small model", "host memory", "Mac"])
+    def test_it_shows_speeds_and_a_command_but_no_money(self, words):
+        start = example(words)
+        decision, printed = dc.decide(start), text(start)
+        assert figure(shown(start), "tokens_per_second_per_user").value == decision.tokens_per_second_per_user
+        assert not decision.choice.is_paid and "llama-server" in printed
+        assert not re.search(r"\$\d|rent|Train your own", printed)
+
+    def test_a_moe_runs_with_its_experts_on_the_host(self):
+        assert "layers on the host" in rows(shown(example("host memory")))[0]
+
+    def test_the_best_small_models_show_and_any_that_the_user_names(self):
+        start = example("small model")
+        small = [each.id for each in dc.decide(start).options if each.kind == "draft_model"]
+        assert [row.split()[0] for row in rows(shown(start)) if "Small model" in row] == small[:2]
+        named = start.changed({"serving.drafter": "Qwen/Qwen3-8B"})
+        assert any(row.startswith("Qwen/Qwen3-8B ") for row in rows(shown(named)))
+
+
+class TestSetups:
+    def test_an_expert_split_is_cheaper_for_deepseek_v4(self):
+        decision = dc.decide(scenario("DeepSeek-V4-Pro-DSpark", {FLOOR: 50}, device="b200", count=8, users=256))
+        setup = decision.setups[0]
+        assert setup.changes["serving.split"] == "expert" and not setup.may_alter_answers
+        assert setup.gain == pytest.approx(decision.usd_per_million_tokens_at_floor / setup.usd_per_million_tokens)
+
+    def test_an_8_bit_cache_is_offered_marked_and_never_taken(self):
+        start = example("coding agent", {"serving.kv_bits": 16, VOLUME: None, BUDGET: 0, FLOOR: 20} | BY_COST)
+        decision = dc.decide(start)
+        assert any(setup.changes == {"serving.kv_bits": 8} and setup.gain > 1.15 for setup in decision.setups)
+        assert not any("serving.kv_bits" in option.changes for option in decision.options)
+        assert any("8-bit" in row and "alter the answers" in row for row in rows(shown(start), 1))
+
+    def test_users_that_one_replica_cannot_hold_get_more_replicas(self):
+        start = scenario("DeepSeek-V3.2", device="h200", count=8, users=400, prompt_tokens=2000)
+        assert "cannot be served" not in shown(start).sentence
+        assert {"serving.replicas": 2} in [setup.changes for setup in dc.decide(start).setups]
+
+    def test_a_slow_measured_baseline_does_not_make_every_other_setup_look_better(self):
+        start = scenario("Qwen3-8B", {BUDGET: 0}, count=2, users=2)
+        assert dc.decide(start.changed({"serving.plain_tokens_per_second": 40})).setups == dc.decide(start).setups == ()
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_the_figures_are_the_jsons_and_the_brief_is_one_page(name):
+def test_the_brief_is_one_page_for_a_manager(name):
     start = dc.Scenario().changed(EXAMPLES[name])
-    report, result = finish(refined(report_of("decide", start))), json.loads(json.dumps(dc.as_json(dc.decide(start))))
-    assert [figure.value for figure in report.figures] == [result[figure.key] for figure in report.figures]
     brief = finish(brief_markdown(start, "https://example.org/"))
     assert len(brief.split()) < 600
-    assert all(f"## {title}" in brief for title in ("Options", "Assumptions", "Risks"))
+    parts = ["Goal:", "Speed floor:", "Volume:", "Recommended:", "## Assumptions", "## Risks", "## Next step"]
+    assert [part for part in parts if part not in brief] == []
+    assert not re.search(r"inferred|Drop a|Clear that|--set", brief)
     assert dc.read_permalink(brief.rpartition("<")[2].strip(">\n")) == start

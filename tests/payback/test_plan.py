@@ -173,10 +173,27 @@ def test_serves_gpu_price_holds_unless_payback_has_its_own():
         assert found.yearly["gpu_time_freed"] == pytest.approx(price * found.gpu_hours_freed_per_year)
 
 
-@pytest.mark.parametrize("basis", ["waiting", "gpu_cost"])
-def test_at_the_volume_that_breaks_even_the_first_year_nets_nothing(basis):
-    found = plan(basis=basis)
+def test_at_the_tasks_that_break_even_the_first_year_nets_nothing():
+    found = plan()
     assert found.is_example_volume
-    assert plan(basis=basis, tasks_per_year=round(found.break_even_tasks_per_year)).net_first_year == pytest.approx(
-        0, abs=0.1
-    )
+    assert plan(tasks_per_year=round(found.break_even_tasks_per_year)).net_first_year == pytest.approx(0, abs=0.1)
+
+
+@pytest.mark.parametrize("requests", [None, 20_000, 40_000, 75_000, 110_000, 10**6])
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_the_volume_that_breaks_even_agrees_with_the_verdict_in_whole_replicas(requests, replicas):
+    def at(volume):
+        serving = {"serving.requests_per_day": volume, "serving.replicas": replicas, "serving.users": replicas}
+        return plan(serving, basis="gpu_cost", one_off_cost=50_000 * (replicas - 1))
+
+    found = at(requests)
+    needed = found.break_even_requests_per_day
+    assert (found.net_first_year >= 0) == ((requests or 0) > needed)
+    assert at(0.999 * needed).net_first_year < 0 <= at(1.001 * needed).net_first_year
+
+
+def test_requests_a_day_are_the_volume_of_a_typed_case_too():
+    typed = {"seconds_saved_per_task": 30, "tasks_per_year": 5000, "answers_per_task": 2}
+    found = plan({"serving.requests_per_day": 100}, **typed)
+    assert (found.basis, found.saving_from) == ("waiting", "typed") and "one_volume" in codes(found)
+    assert found.net_by_year == plan(**typed | {"tasks_per_year": 100 * 365 // 2}).net_by_year

@@ -16,7 +16,7 @@ from dspark_calc.payback.saving import Served, served
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import has_own_volume
 from dspark_calc.scenario.training import DataInputs
-from dspark_calc.training.recipes import search_recipes
+from dspark_calc.training.recipes import Recipe, search_recipes
 from dspark_calc.training.trainers import TRAINERS
 
 _SERVED_AND_PAID_FOR = {"serving.drafter": "planned", "payback.include_training": True}
@@ -143,10 +143,12 @@ def _recipes(
     found, over_budget = [], []
     for lengths in _sample_lengths(scenario):
         start = scenario.changed(lengths)
+        rated: list[Recipe] = []
         for recipe in search_recipes(start, most_samples=samples, start_from=start_from, regenerate=regenerate):
             if recipe and budget_usd is not None and recipe.cost > budget_usd:
                 over_budget.append(recipe.cost)
-            elif recipe:
+            elif recipe and not any(_outdoes(other, recipe) for other in rated):
+                rated.append(recipe)
                 option = option_of(scenario, kind, kind, {**lengths, **recipe.changes, **_SERVED_AND_PAID_FOR})
                 priced = replace(option, recipe=recipe, one_off_cost=recipe.cost) if option.available else option
                 found.append(with_gain(priced, plain, plain.measure))
@@ -158,6 +160,12 @@ def _recipes(
         return refused("over_budget", wording, cheapest_usd=min(over_budget))
     wording = "No trainer reaches a useful accepted length with this model, data and deadline. Train says why."
     return refused("no_recipe", wording)
+
+
+def _outdoes(other: Recipe, recipe: Recipe) -> bool:
+    """No dearer, no deeper and no shorter, so that the recipe need not be served to lose."""
+    is_as_quick = other.plan.job.drafter.layers <= recipe.plan.job.drafter.layers
+    return is_as_quick and other.cost <= recipe.cost and other.accepted_length >= recipe.accepted_length
 
 
 def _sample_lengths(scenario: Scenario) -> Iterator[Changes]:
