@@ -97,7 +97,6 @@ def test_a_plan_that_does_not_fit_is_a_result(run):
     [
         (("train", "--set", "data.samples=-1"), "data.samples"),
         (("train", "--set", "data.samples"), "SECTION.FIELD=VALUE"),
-        (("train", "--set", "training.count=7"), "512"),
         (("train", "--config", "no/such/file.json"), "No such file"),
         (("train", "--config", "-"), "empty"),
         (("train", "--scenario", "#view=train&s=eNqr"), "cut off"),

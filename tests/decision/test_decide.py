@@ -97,7 +97,7 @@ class TestMoney:
         assert "no saving at this volume" in sentence and "Training" not in sentence
 
     def test_a_pick_for_speed_that_takes_more_replicas_says_so(self):
-        start = scenario("Qwen3-32B", {FLOOR: 30, VOLUME: 2e7}, count=2)
+        start = scenario("Qwen3-32B", {FLOOR: 10, VOLUME: 2e7, BUDGET: 0}, count=2, answer_tokens=200)
         decision = dc.decide(start)
         assert decision.usd_per_month > decision.option("plain").usd_per_month
         assert f"takes {decision.choice.capacity.replicas} full replicas" in shown(start).sentence

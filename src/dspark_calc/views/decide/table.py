@@ -24,7 +24,7 @@ def leading(scenario: Scenario, decision: Decision) -> list[Option]:
 
 def trailing(scenario: Scenario, decision: Decision) -> list[Option]:
     """The catalog's drafters behind the best few of their kind. What the user added or measured is never among them."""
-    own = {decision.recommended, "ledger", *(scenario.ledger.added or ())}
+    own = {decision.recommended, "ledger", scenario.serving.drafter, *(scenario.ledger.added or ())}
     behind = []
     for kind, most in _MOST_SHOWN.items():
         options = [option for option in decision.options if option.kind == kind]
