@@ -97,7 +97,9 @@ class TestMoney:
         assert "no saving at this volume" in sentence and "Training" not in sentence
 
     def test_a_pick_for_speed_that_takes_more_replicas_says_so(self):
-        start = scenario("Qwen3-32B", {FLOOR: 10, VOLUME: 2e7, BUDGET: 0}, count=2, answer_tokens=200)
+        start = scenario(
+            "Qwen3-32B", {FLOOR: 5, VOLUME: 2e7, BUDGET: 0}, count=2, prompt_tokens=1500, answer_tokens=300
+        )
         decision = dc.decide(start)
         assert decision.usd_per_month > decision.option("plain").usd_per_month
         assert f"takes {decision.choice.capacity.replicas} full replicas" in shown(start).sentence
@@ -236,6 +238,16 @@ class TestDesk:
 
     def test_a_moe_runs_with_its_experts_on_the_host(self):
         assert "layers on the host" in rows(shown(example("host memory")))[0]
+
+    def test_a_card_that_is_too_small_gets_host_memory_and_not_more_cards(self):
+        start = scenario("gpt-oss-120b", device="rtx_4090")
+        decision = dc.decide(start)
+        assert not decision.setups and dc.decide(start.changed(decision.choice.reason.changes)).choice.available
+
+    def test_only_the_engine_s_methods_are_rows(self):
+        report = shown(scenario("Qwen3-8B", device="m4_pro", engine="lm_studio", weight_format="gguf"))
+        assert all("Small model" in row or row.startswith("No drafter") for row in rows(report))
+        assert "LM Studio lacks" in report.body[1].text
 
     def test_the_best_small_models_show_and_any_that_the_user_names(self):
         start = example("small model")

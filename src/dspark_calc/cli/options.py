@@ -85,6 +85,9 @@ def _given(
     checkpoint: Annotated[
         list[str] | None, typer.Option(metavar="PATH_OR_ID", help="Add a drafter from its files. May be repeated.")
     ] = None,
+    find_drafters: Annotated[
+        bool, typer.Option("--find-drafters", help="Search the hub for this model's drafters, and add them.")
+    ] = False,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="SECTION.FIELD=VALUE", help="Change one input.")
     ] = None,
@@ -102,6 +105,10 @@ def _given(
         checkpoints[built.serving.drafter] = location
     typed = dict(map(_setting, settings or []))
     built = built.changed(typed)
+    if find_drafters:
+        from dspark_calc.loading.checkpoints import with_hub_drafters
+
+        built = with_hub_drafters(built, hub)
     if use is not None:
         built = _using(built, use, typed)
     targets = (location for location, changes in from_files.items() if "target.config" in changes and location != "-")

@@ -22,6 +22,7 @@ Measure = Literal["speed", "throughput"]
 PAID: tuple[Kind, ...] = ("warm_start", "train")
 ABSENT = "absent"
 """The code of a reason that is only the lack of such a drafter."""
+NOT_IN_ENGINE = "not_in_engine"
 NO_DRAFTER = {"serving.drafter": "none"}
 _LACKS: dict[Kind, str] = {"mtp": "This model has no MTP layer.", "bundled": "Its checkpoint bundles no drafter."}
 
@@ -68,7 +69,7 @@ class Option:
 
     @property
     def is_lacking(self) -> bool:
-        return self.reason is not None and self.reason.code == ABSENT
+        return self.reason is not None and self.reason.code in (ABSENT, NOT_IN_ENGINE)
 
     @property
     def outcome(self) -> ServingPlan:
@@ -111,12 +112,18 @@ def compared(scenario: Scenario, options: Sequence[Option]) -> list[Option]:
 
 def each_free(scenario: Scenario, leave_out: Collection[str] = ()) -> Iterator[Option]:
     changes = _selecting(scenario, NO_DRAFTER)
-    yield _option("plain", "plain", "none", changes, quick_plan(scenario.changed(changes)))
+    plain = quick_plan(scenario.changed(changes))
+    yield _option("plain", "plain", "none", changes, plain)
     if existing := existing_plan(scenario):
         yield _option("existing", "existing", "none", changes, existing)
     candidates = {each.id: each for each in free_candidates(scenario) if each.kind != "plain"}
     for each in candidates.values():
-        if each.id not in leave_out:
+        if not each.added and each.method.id not in plain.deployment.engine.methods:
+            facts = {"engine": plain.deployment.engine.name, "method": each.method.label}
+            yield unavailable(
+                each.id, each.kind, Notice(NOT_IN_ENGINE, "note", "{engine} lacks {method}.", facts), each.method.id
+            )
+        elif each.id not in leave_out:
             yield option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
     for id, selecting in measured_drafters(scenario).items():
         if id not in candidates and id != "plain":

@@ -35,9 +35,14 @@ class Setup:
     option: Option = field(repr=False, compare=False, metadata={"json": False})
 
 
+def needs_another_engine(option: Option) -> bool:
+    """Its refusal already offers one that runs on the devices at hand."""
+    return option.reason is not None and "serving.engine" in option.reason.changes
+
+
 def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tuple[Setup, ...]]:
     """Every layout is tried with the present pick, and only the best few with all the options."""
-    if pick.kind == "existing":
+    if pick.kind == "existing" or needs_another_engine(pick):
         return ()
     tried: dict[str, tuple[Changes, Option]] = {}
 
@@ -56,8 +61,8 @@ def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tup
             attempt({**layout, **_SMALL_KV})
             yield
     found: list[Setup] = []
-    # A second layout must be another way, and not the first with more.
-    others = [each for each in lossless if not lossless[0].items() <= each.items()]
+    # A second layout must be another way, and not more of the first.
+    others = [each for each in lossless if not lossless[0].keys() <= each.keys()]
     for changes in [*lossless[:1], *_best_first(scenario, pick, list(tried.values())), *others[:1]]:
         if len(found) < _MOST_SETUPS:
             setup = _setup(scenario, pick, changes, (yield from _pick_on(scenario, changes, pick)))
@@ -96,7 +101,6 @@ def _sizes(scenario: Scenario, pick: Option) -> Iterator[tuple[int, int]]:
     if not pick.available:
         if fit := pick.reason and pick.reason.changes.get("serving.replicas"):
             yield count, int(str(fit))
-        yield from ((count, replicas * factor) for factor in (2, 3, 4, 8) if replicas * factor <= inputs.users)
     elif pick.measure == "throughput":
         yield from ((size, replicas) for size in [*smaller, 2 * count] if size <= MAX_DEVICES)
 

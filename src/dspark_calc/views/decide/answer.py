@@ -6,6 +6,7 @@ from dataclasses import replace
 from dspark_calc.core.results import Certainty, Notice
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.ranking import faster_at_no_saving
+from dspark_calc.decision.setups import needs_another_engine
 from dspark_calc.drafter.listings import relatives
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Figure, Tone
@@ -23,6 +24,8 @@ _SAID_IN_THE_SENTENCE = ("floor_out_of_reach",)
 
 def sentence(scenario: Scenario, decision: Decision) -> str:
     way_out = words.setup_text(scenario, decision.setups[0]) if decision.setups else ""
+    if needs_another_engine(decision.choice):
+        return "This does not run as entered, but another engine can run it on the same hardware."
     if decision.why == "cannot_serve" and way_out:
         return f"This does not run as entered, but it would with {way_out}."
     if decision.why == "cannot_serve":
@@ -34,7 +37,17 @@ def sentence(scenario: Scenario, decision: Decision) -> str:
             f"Nothing here meets {words.floor_text(scenario)}: with {words.phrase(decision.choice)}, even one user "
             f"alone gets only about {lone}. {f'It would be met with {way_out}.' if way_out else remedy}"
         )
-    return " ".join(filter(None, [_verdict(scenario, decision), _on_replicas(decision), _on_training(decision)]))
+    return " ".join(
+        filter(
+            None,
+            [
+                _verdict(scenario, decision),
+                _on_replicas(decision),
+                _on_setup(scenario, decision),
+                _on_training(decision),
+            ],
+        )
+    )
 
 
 def _verdict(scenario: Scenario, decision: Decision) -> str:
@@ -89,6 +102,15 @@ def _on_replicas(decision: Decision) -> str:
     after, before = (each.capacity and each.capacity.replicas for each in (decision.choice, decision.today))
     is_dearer = after and before and after > before
     return f"But your volume then takes {after:,} full replicas instead of {before:,}." if is_dearer else ""
+
+
+def _on_setup(scenario: Scenario, decision: Decision) -> str:
+    """Only where it matters more than the drafter."""
+    bar = decision.choice.gain / decision.today.gain
+    setup = next((each for each in decision.setups if (each.gain or 0) > bar and not each.may_alter_answers), None)
+    if setup is None:
+        return ""
+    return f"You would gain more from {words.setup_text(scenario, setup)}."
 
 
 def _on_training(decision: Decision) -> str:

@@ -28,11 +28,11 @@ EXAMPLES: dict[str, Changes] = {
         **_Q4_IN_LLAMA_CPP,
         "serving.device": "rtx_4090",
     },
-    "A 4-bit Qwen3-32B at a desk, with a small model as its drafter": {
+    "A 4-bit Qwen3-32B that answers in German, with a small model as its drafter": {
         **preset_changes("Qwen/Qwen3-32B"),
         **_Q4_IN_LLAMA_CPP,
-        "serving.device": "rtx_3090",
-        "serving.workload": "code",
+        "serving.device": "rtx_4090",
+        "serving.language": "other",
     },
     "gpt-oss-120b on one RTX 4090, with its experts in host memory": {
         **preset_changes("openai/gpt-oss-120b"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dspark_calc.core.results import Range
 from dspark_calc.decision import Decision, Option
+from dspark_calc.decision.options import ABSENT, NOT_IN_ENGINE
 from dspark_calc.decision.setups import Setup
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Row, Table
@@ -27,7 +28,7 @@ def trailing(scenario: Scenario, decision: Decision) -> list[Option]:
     own = {decision.recommended, "ledger", scenario.serving.drafter, *(scenario.ledger.added or ())}
     behind = []
     for kind, most in _MOST_SHOWN.items():
-        options = [option for option in decision.options if option.kind == kind]
+        options = [option for option in decision.options if option.kind == kind and not option.is_lacking]
         behind += [each for each in options[1:most] if each.gain <= 1] + options[most:]
     return [each for each in behind if each.id not in own and each.basis != "measured"]
 
@@ -38,11 +39,14 @@ def options_blocks(scenario: Scenario, decision: Decision, *, is_first: bool, aw
     table = options_table(scenario, decision, leading(scenario, decision), price_ranges=not is_first)
     if awaits_recipes:
         table = replace(table, rows=[*table.rows, Row(["Train your own", "Searching…"], unavailable=True)])
-    kinds = {option.kind for option in decision.options if not option.is_lacking}
+    reasons = [each.reason for each in decision.options if each.reason and each.reason.code == NOT_IN_ENGINE]
+    methods = ", ".join(dict.fromkeys(str(reason.facts["method"]) for reason in reasons))
+    kinds = {each.kind for each in decision.options if not (each.reason and each.reason.code == ABSENT)}
     notes = [
         words.prices_text(scenario) if shows_prices(scenario) else "",
         "" if kinds & {"mtp", "bundled"} else "This model has no MTP layer.",
         "" if kinds & {"published", "bundled"} else "We know of no published drafter for it.",
+        f"Left out, as {reasons[0].facts['engine']} lacks them: {methods}." if reasons else "",
     ]
     return [table, *([Paragraph(" ".join(filter(None, notes)), quiet=True)] if any(notes) else [])]
 
