@@ -189,9 +189,11 @@ class TestMeasurements:
     def test_the_user_s_trained_drafter_is_an_option_and_informs_the_recipes(self):
         start = example("private")
         before = dc.decide(start).option("train")
-        decision = dc.decide(timed(start.changed(before.changes), "planned", 1.12, before.draft_tokens))
+        measured = timed(start.changed(before.changes), "planned", 1.12, before.draft_tokens)
+        decision = dc.decide(measured)
         own, recipe = decision.option("own"), decision.option("train")
         assert (own.speedup, own.one_off_cost, own.basis) == (pytest.approx(1.12), 0, "measured")
+        assert dc.plan_payback(measured.changed(own.changes)).one_off.get("training") == 0
         assert recipe.basis != "estimated" and recipe.speedup < 0.8 * before.speedup
 
     def test_a_length_counts_for_its_own_drafter(self):

@@ -126,8 +126,10 @@ def each_free(scenario: Scenario, leave_out: Collection[str] = ()) -> Iterator[O
         elif each.id not in leave_out:
             yield option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
     for id, selecting in measured_drafters(scenario).items():
-        if id not in candidates and id != "plain":
-            yield option_of(scenario, id, "own" if id.startswith("own") and "/" not in id else "published", selecting)
+        if selecting["serving.drafter"] == "planned":
+            yield option_of(scenario, id, "own", {**selecting, "payback.include_training": False})
+        elif id not in candidates:
+            yield option_of(scenario, id, "published", selecting)
 
 
 def _measure(scenario: Scenario, options: Sequence[Option]) -> Measure:
