@@ -9,7 +9,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
-from pydantic_core import to_json
 
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario.names import options_named
@@ -177,10 +176,8 @@ def typed_text(value: object) -> str:
             return write_number(value)
         case list() | tuple() if all(isinstance(item, str) for item in value):
             return ",".join(value)
-        case list() | tuple():
-            return to_json(value, exclude_none=True).decode()
-        case dict():
-            return json.dumps(value, separators=(",", ":"))
+        case list() | tuple() | dict():
+            return json.dumps(value, separators=(",", ":"), default=lambda row: row.model_dump(exclude_defaults=True))
     return str(value)
 
 
