@@ -136,6 +136,16 @@ def test_a_damaged_list_is_refused_at_its_field(damage):
     assert refusal.value.field == "measured.runs"
 
 
+def test_an_action_and_its_figure_go_in_one_change():
+    both = MEASURED.changed({"serving.drafter": "ngram", FASTER: 55})
+    [first] = [each.id for each in measurements_of(both) if each.drafter == "auto"]
+    edited = both.changed({"measured.action": f"edit:{first}", FASTER: 75})
+    assert runs(edited) == {("none", None, 1): 100, ("auto", None, 1): 75, ("ngram", None, 1): 55}
+    assert runs(Scenario().changed({FASTER: 71, "measured.action": f"remove:{first}"})) == {}
+    with pytest.raises(InputError, match="names no measurement"):
+        both.changed({"measured.action": "remove:0"})
+
+
 def test_the_list_has_a_limit():
     with pytest.raises(InputError, match=f"at most {MAX_MEASUREMENTS}"):
         Scenario().changed({"measured.runs": [measurements_of(MEASURED)[0]] * (MAX_MEASUREMENTS + 1)})

@@ -116,8 +116,7 @@ _DESCRIBING = {DRAFT_TOKENS: "", ENGINE: "", DRAFTER: listed.BASELINE}
 def after_changes(before: Scenario, after: Scenario, entered: Collection[str]) -> Scenario:
     """Leave each measured input with the setup that it had, unless it was among the inputs just `entered`."""
     if ACTION in entered and (action := after.measured.action):
-        cleared = after.model_copy(update={"measured": _section(after.measured.setups, after.measured.runs)})
-        return listed.acted_on(after_changes(before, cleared, {*entered} - {ACTION}), action)
+        return _acted_on(before, action, {path: after.value(path) for path in entered if path != ACTION})
     if SETUPS in entered:
         return _recorded(after, after.measured.setups or {}, after.measured.runs)
     held = [path for path in MEASUREMENTS if before.value(path) not in (None, "")]
@@ -175,6 +174,14 @@ def field_notes(scenario: Scenario) -> dict[str, str]:
 def parts_changed(scenario: Scenario, paths: Collection[str]) -> str:
     """Such as "model and load"."""
     return _listed([MEASUREMENTS[path].setup[name] for path in paths for name in changed_since(scenario, path)])
+
+
+def _acted_on(before: Scenario, action: str, others: Changes) -> Scenario:
+    """On a command line, the other changes either correct the measurement being edited, or enter the one named."""
+    before = before.model_copy(update={"measured": _section(before.measured.setups, before.measured.runs)})
+    if any(action == f"edit:{each.id}" for each in listed.measurements_of(before)):
+        return listed.acted_on(before, action).changed(others)
+    return listed.acted_on(before.changed(others), action)
 
 
 def _is_left_behind(before: Scenario, after: Scenario, path: str, entered: Collection[str], moved: Setup) -> bool:
