@@ -3,35 +3,27 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
 
 from dspark_calc.catalog.hardware import ACCELERATORS
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training.amount import with_amount
 from dspark_calc.training.edits import SMALL_VOCABULARY, gpus_at_hand, last_that, on_rented, sample_counts, with_trainer
+from dspark_calc.training.job import Job
 from dspark_calc.training.plan import TrainingPlan, plan_training
 from dspark_calc.training.recipes import DEPTHS, FEWEST_ANCHORS, SAME_LENGTH, RecipeSearch, backed_epochs
 from dspark_calc.training.target_side import MOST_GPUS_PER_TARGET
 from dspark_calc.training.trainers import TRAINERS
 
-Lever = Literal[
-    "trainer",
-    "device",
-    "count",
-    "online",
-    "offline",
-    "micro_batch",
-    "layers",
-    "captured_layers",
-    "draft_vocab",
-    "anchors",
-    "max_tokens",
-    "samples",
-    "epochs",
-    "global_batch",
-    "storage",
-]
+_LEVERS = (
+    ("inputs", "trainer device count capture micro_batch"),
+    ("drafter", "layers captured_layers draft_vocab"),
+    ("inputs", "anchors"),
+    ("data", "max_tokens samples epochs"),
+    ("inputs", "global_batch storage"),
+)
+"""What a fix may change, by the part of the job that holds it, in the order in which they are named."""
 _MOST_FIXES, _MOST_ON_OTHER_HARDWARE = 8, 2
 _PATIENCE_DAYS = (math.inf, 7, 1)
 """The recipe search offers its best run of any duration, within a week, and within a day."""
@@ -41,7 +33,7 @@ _MANY_LEVERS = 3
 
 @dataclass(frozen=True)
 class Fix:
-    levers: tuple[Lever, ...]
+    levers: tuple[str, ...]
     """The decisions that it takes. `changes` also holds what follows from them."""
     changes: Changes
     plan: TrainingPlan
@@ -173,83 +165,58 @@ def _joint_moves(search: RecipeSearch, start: TrainingPlan) -> Iterator[Changes 
         return
     shallower = [] if inputs.start_from else [depth for depth in (1, *DEPTHS) if depth < layers]
     found = yield from search.candidates([{"training.micro_batch": 1}], [*shallower, layers])
-    found.sort(key=lambda each: (-_kept(start, each.accepted_length), each.burden))
+    found.sort(key=lambda each: (_lost(start, each.accepted_length), each.burden))
     found = [each for each in found if inputs.budget_usd is None or each.usd <= inputs.budget_usd] or found
     for days in [inputs.deadline_days] if inputs.deadline_days else _PATIENCE_DAYS:
         in_time = [each.changes for each in found if each.seconds <= 86400 * days][:3]
         yield next((each for each in in_time if (plan := search.plan(each)) and plan.can_be_offered), None)
 
 
-def levers_between(start: TrainingPlan, plan: TrainingPlan) -> tuple[Lever, ...]:
-    before, after = start.job, plan.job
-    moved = after.inputs.device != before.inputs.device
-    differs: dict[Lever, bool] = {
-        "trainer": plan.trainer != start.trainer,
-        "device": moved,
-        "count": plan.gpus != gpus_at_hand(before.inputs) and plan.gpus != start.gpus and not moved,
-        "online" if after.online else "offline": after.online != before.online
-        or plan.capture_gpus != start.capture_gpus,
-        "micro_batch": after.inputs.micro_batch != before.inputs.micro_batch,
-        "layers": after.drafter.layers != before.drafter.layers,
-        "captured_layers": after.drafter.captured_layers != before.drafter.captured_layers,
-        "draft_vocab": after.drafter.draft_vocab != before.drafter.draft_vocab,
-        "anchors": after.inputs.anchors != before.inputs.anchors,
-        "max_tokens": after.data.max_tokens != before.data.max_tokens,
-        "samples": after.data.samples != before.data.samples,
-        "epochs": after.data.epochs != before.data.epochs,
-        "global_batch": after.inputs.global_batch != before.inputs.global_batch,
-        "storage": after.inputs.storage != before.inputs.storage,
-    }
-    return tuple(lever for lever, changed in differs.items() if changed)
+def levers_between(start: TrainingPlan, plan: TrainingPlan) -> tuple[str, ...]:
+    def decisions(job: Job) -> dict[str, object]:
+        return {name: getattr(getattr(job, part), name) for part, names in _LEVERS for name in names.split()}
+
+    before, after = decisions(start.job), decisions(plan.job)
+    differs = {name: value != before[name] for name, value in after.items()}
+    differs["capture"] |= plan.capture_gpus != start.capture_gpus
+    differs["count"] = not differs["device"] and plan.gpus not in (start.gpus, gpus_at_hand(start.job.inputs))
+    return tuple(plan.job.inputs.capture if name == "capture" else name for name in differs if differs[name])
 
 
 def best_fixes(start: TrainingPlan, found: Iterable[Fix | None]) -> tuple[Fix, ...]:
     """Every single change that works, and each combination that does better than the simpler ones."""
-
-    def rank(fix: Fix) -> tuple[float, ...]:
-        plan = fix.plan
-        cost = math.inf if plan.total_cost is None else plan.total_cost
-        kept = _kept(start, plan.accepted_length)
-        return (
-            _needs_hardware(fix),
-            _breaks_limits(fix),
-            -kept,
-            len(fix.levers),
-            "trainer" in fix.levers,
-            not {"anchors", "max_tokens"}.isdisjoint(fix.levers),
-            bool(plan.doubts),
-            cost,
-            _seconds(fix),
-        )
-
-    def makes_needless(simpler: Fix, fix: Fix) -> bool:
-        comparable = set(simpler.levers) <= set(fix.levers) or (
-            len(fix.levers) >= _MANY_LEVERS and _needs_hardware(simpler) <= _needs_hardware(fix)
-        )
-        as_long = simpler.plan.accepted_length * (1 + SAME_LENGTH) >= min(
-            fix.plan.accepted_length, start.accepted_length
-        )
-        as_quick = _seconds(simpler) <= _MUCH_QUICKER * _seconds(fix)
-        return comparable and as_long and as_quick and _breaks_limits(simpler) <= _breaks_limits(fix)
-
+    ranked = sorted((fix for fix in found if fix and fix.levers), key=partial(_rank, start))
     chosen: list[Fix] = []
-    for fix in sorted(
-        (fix for fix in found if fix and fix.levers), key=lambda fix: (min(len(fix.levers), _MANY_LEVERS), rank(fix))
-    ):
-        if not any(makes_needless(other, fix) for other in chosen):
+    for fix in sorted(ranked, key=lambda fix: min(len(fix.levers), _MANY_LEVERS)):
+        if not any(_makes_needless(start, other, fix) for other in chosen):
             chosen.append(fix)
-    own, other = ([fix for fix in sorted(chosen, key=rank) if _needs_hardware(fix) == needs] for needs in (False, True))
+    chosen.sort(key=partial(_rank, start))
+    own, other = ([fix for fix in chosen if _needs_hardware(fix) == needs] for needs in (False, True))
     other = other[: max(_MOST_ON_OTHER_HARDWARE, _MOST_FIXES - len(own))]
     return (*own[: _MOST_FIXES - len(other)], *other)
+
+
+def _rank(start: TrainingPlan, fix: Fix) -> tuple[float, ...]:
+    plan, levers = fix.plan, fix.levers
+    upheaval = (len(levers), "trainer" in levers, "anchors" in levers or "max_tokens" in levers, bool(plan.doubts))
+    cost = math.inf if plan.total_cost is None else plan.total_cost
+    return _needs_hardware(fix), _breaks_limits(fix), _lost(start, plan.accepted_length), *upheaval, cost, _seconds(fix)
+
+
+def _makes_needless(start: TrainingPlan, simpler: Fix, fix: Fix) -> bool:
+    is_rival = len(fix.levers) >= _MANY_LEVERS and _needs_hardware(simpler) <= _needs_hardware(fix)
+    as_long = simpler.plan.accepted_length * (1 + SAME_LENGTH) >= min(fix.plan.accepted_length, start.accepted_length)
+    as_quick = _seconds(simpler) <= _MUCH_QUICKER * _seconds(fix) and _breaks_limits(simpler) <= _breaks_limits(fix)
+    return (is_rival or set(simpler.levers) <= set(fix.levers)) and as_long and as_quick
 
 
 def _needs_hardware(fix: Fix) -> bool:
     return bool({"device", "storage", "count"} & set(fix.levers))
 
 
-def _kept(start: TrainingPlan, accepted_length: float) -> int:
-    """How much of the entered plan's length is kept, in steps that count as equal. More than all is no better."""
-    return -round(max(1 - accepted_length / start.accepted_length, 0) / SAME_LENGTH)
+def _lost(start: TrainingPlan, accepted_length: float) -> int:
+    """How much of the entered plan's length is lost, in steps that count as equal. A longer one is no better."""
+    return round(max(1 - accepted_length / start.accepted_length, 0) / SAME_LENGTH)
 
 
 def _breaks_limits(fix: Fix) -> bool:

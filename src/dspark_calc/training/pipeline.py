@@ -1,17 +1,18 @@
 """A real trainer's whole run: regenerate, capture, train, write checkpoints, evaluate."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from dspark_calc.core.quantity import Quantity, Symbol, given, largest, value_of
 from dspark_calc.core.results import Breakdown, Range, Term
 from dspark_calc.training import efficiency, sizes
 from dspark_calc.training.efficiency import Spread
-from dspark_calc.training.estimate import Estimate, RunTiming, Stage, Workings
+from dspark_calc.training.estimate import Estimate, RunTiming, Stage, StageName, Workings
 from dspark_calc.training.job import Job
 from dspark_calc.training.shapes import Formulas
 from dspark_calc.training.step import OptimizerStep, gpu_terms, offline_step, served_step, shared_step
 from dspark_calc.training.target_side import (
     MOST_GPUS_PER_TARGET,
+    TargetCopy,
     capture_work,
     place_for_capture,
     place_for_regeneration,
@@ -24,12 +25,6 @@ from dspark_calc.training.trainers import Trainer
 
 EVALUATION_MINUTES = 10
 """What the launch gives the trial that measures the trained drafter."""
-
-
-class _Timed(NamedTuple):
-    stage: Stage
-    formula: Quantity | None = None
-    """None for a stage that adds no time, or where no time is known."""
 
 
 def estimate_run(job: Job, trainer: Trainer) -> Estimate:
@@ -54,21 +49,16 @@ class _Pipeline:
         self.step = self._step(job.matmul_rate) if job.matmul_rate else None
         self.step_seconds = (job.measured_step_seconds or self.step.seconds) if self.step else None
         self.capture_gpus = self._capture_gpus()
+        self.formulas: Formulas = {}
+        """The seconds of each stage that adds time, once `_stages` has run."""
 
     def _disk_bytes(self, term: Term) -> int:
         return round(value_of(self.disk.terms.get(term, 0)))
 
     def estimate(self) -> Estimate:
         job, memory = self.job, self.memory
-        timed = [
-            *([self._regenerate()] if job.inputs.regenerate else []),
-            *self._capture(),
-            self._train(),
-            self._save(),
-            self._evaluate(),
-        ]
-        most_bytes = max(stage.memory_bytes or 0 for stage, _ in timed)
-        timing = self._timing(timed)
+        stages = tuple(self._stages())
+        most_bytes, timing = max(stage.memory_bytes or 0 for stage in stages), self._timing()
         positions = job.data.samples * job.data.epochs * self.trainer.anchors_learned(job) * job.drafter.block_size
         return Estimate(
             trainer=self.trainer.id,
@@ -86,7 +76,7 @@ class _Pipeline:
             trained_positions=round(positions),
             disk_bytes=round(self.disk.total),
             capture_gpus=self.capture_gpus,
-            stages=tuple(stage for stage, _ in timed),
+            stages=stages,
             workings=Workings(
                 drafter=sizes.params_by_part(job.drafter.tensors),
                 cache_per_token=self.per_token,
@@ -117,83 +107,86 @@ class _Pipeline:
             return 0
         return job.inputs.capture_gpus or place_for_capture(job, trainer, MOST_GPUS_PER_TARGET).gpus
 
-    def _timing(self, timed: list[_Timed]) -> RunTiming | None:
+    def _timing(self) -> RunTiming | None:
         if self.step is None:
             return None
         return RunTiming(
-            stages=Breakdown("seconds", {stage.name: formula for stage, formula in timed if formula}),
+            stages=Breakdown("seconds", self.formulas),
             step_sides=self.step.sides,
             estimated_step_seconds=self.step.seconds,
             measured_step_seconds=self.job.measured_step_seconds,
             limited_by=self.step.limited_by,
         )
 
-    def _regenerate(self) -> _Timed:
+    def _stages(self) -> Iterator[Stage]:
+        """Capture has no stage of its own where the target shares the training GPUs."""
         job, gpus = self.job, self.job.inputs.count + self.capture_gpus
-        copy = place_for_regeneration(job, gpus)
-        rate = job.matmul_rate and regeneration_rate(job, copy)
-        answer_tokens = job.samples * job.mean_tokens * given("share", job.data.answer_share, "answer share")
-        formula = rate and answer_tokens / (given("Nr", copy.working_gpus(gpus), "GPUs that regenerate") * rate)
-        stage = Stage(
-            name="regenerate",
-            gpus=gpus,
-            seconds=_range(formula, efficiency.REGENERATION),
-            disk_bytes=self._disk_bytes(REGENERATED_TEXT),
-            memory_bytes=round(copy.memory_bytes),
-            fits=round(copy.memory_bytes) <= job.machine.capacity_bytes,
-            tokens_per_second=rate.value if rate else None,
-            gpus_per_target=copy.gpus,
-            batch=copy.batch,
-        )
-        return _Timed(stage, formula)
-
-    def _capture(self) -> list[_Timed]:
-        """No stage of its own where the target shares the training GPUs."""
-        job = self.job
-        if job.online and not self.capture_gpus:
-            return []
-        gpus = self.capture_gpus or job.inputs.count
-        copy, (tokens, rate) = place_for_capture(job, self.trainer, gpus), self.capture
-        formula, seconds = None, self._training_seconds() if job.online else None
-        if rate and not job.online:
-            working = given("Nc", copy.working_gpus(gpus), "GPUs that run the target")
-            computing = job.samples * tokens / (working * rate)
-            writing = job.samples * self.sample_bytes / self.write_rate
-            formula = largest(computing, writing)
-            ends = zip(efficiency.CAPTURE, efficiency.STORAGE, strict=True)
-            low, high = (max(computing.value * on_gpu, writing.value * on_disk) for on_gpu, on_disk in ends)
-            seconds = Range(low, formula.value, high)
-        stage = Stage(
-            name="capture",
-            gpus=gpus,
-            seconds=seconds,
-            disk_bytes=self._disk_bytes(CACHE),
-            memory_bytes=round(copy.memory_bytes),
-            fits=round(copy.memory_bytes) <= job.machine.capacity_bytes,
-            alongside=job.online,
-            tokens_per_second=self._captured_per_second(),
-            gpus_per_target=copy.gpus,
-            batch=copy.batch,
-        )
-        return [_Timed(stage, formula)]
-
-    def _captured_per_second(self) -> float | None:
-        return self.job.data.mean_tokens / self.capture.sample_seconds if self.capture.rate else None
-
-    def _train(self) -> _Timed:
-        job, peak_bytes = self.job, round(self.memory.peak.total)
-        stage = Stage(
+        if job.inputs.regenerate:
+            yield self._regenerate(gpus)
+        if self.capture_gpus or not job.online:
+            yield self._capture(self.capture_gpus or job.inputs.count)
+        if self.step_seconds:
+            self.formulas["train"] = self.steps * given("step", self.step_seconds, "seconds a step")
+        shared = self.memory.gpus_per_target
+        yield Stage(
             name="train",
             gpus=job.inputs.count,
             seconds=self._training_seconds(),
-            memory_bytes=peak_bytes,
-            fits=peak_bytes <= job.machine.capacity_bytes,
-            tokens_per_second=self._captured_per_second() if self.memory.gpus_per_target else None,
-            gpus_per_target=self.memory.gpus_per_target,
+            memory_bytes=round(self.memory.peak.total),
+            fits=round(self.memory.peak.total) <= job.machine.capacity_bytes,
+            tokens_per_second=self._captured_per_second() if shared else None,
+            gpus_per_target=shared,
         )
-        return _Timed(
-            stage, self.steps * given("step", self.step_seconds, "seconds a step") if self.step_seconds else None
+        saved = given("saved", self._disk_bytes(CHECKPOINTS), "bytes of all checkpoints")
+        seconds = self._timed("checkpoints", saved / self.write_rate, efficiency.STORAGE)
+        yield Stage(name="checkpoints", gpus=gpus, seconds=seconds, disk_bytes=round(saved.value))
+        trial = given("trial", 60 * EVALUATION_MINUTES, "seconds of measuring the drafter, while all GPUs stay rented")
+        yield Stage(name="evaluate", gpus=gpus, seconds=self._timed("evaluate", trial, Spread(1, 1)))
+
+    def _timed(self, name: StageName, formula: Quantity | None, spread: Spread) -> Range | None:
+        if not (self.step and formula):
+            return None
+        self.formulas[name] = formula
+        return spread.around(formula.value)
+
+    def _on_target(
+        self, name: StageName, gpus: int, copy: TargetCopy, seconds: Range | None, rate: float | None
+    ) -> Stage:
+        return Stage(
+            name=name,
+            gpus=gpus,
+            seconds=seconds,
+            disk_bytes=self._disk_bytes(CACHE if name == "capture" else REGENERATED_TEXT),
+            memory_bytes=round(copy.memory_bytes),
+            fits=round(copy.memory_bytes) <= self.job.machine.capacity_bytes,
+            alongside=name == "capture" and self.job.online,
+            tokens_per_second=rate,
+            gpus_per_target=copy.gpus,
+            batch=copy.batch,
         )
+
+    def _regenerate(self, gpus: int) -> Stage:
+        job, copy = self.job, place_for_regeneration(self.job, gpus)
+        rate = job.matmul_rate and regeneration_rate(job, copy)
+        answer_tokens = job.samples * job.mean_tokens * given("share", job.data.answer_share, "answer share")
+        formula = rate and answer_tokens / (given("Nr", copy.working_gpus(gpus), "GPUs that regenerate") * rate)
+        seconds = self._timed("regenerate", formula, efficiency.REGENERATION)
+        return self._on_target("regenerate", gpus, copy, seconds, rate.value if rate else None)
+
+    def _capture(self, gpus: int) -> Stage:
+        job, copy, (tokens, rate) = self.job, place_for_capture(self.job, self.trainer, gpus), self.capture
+        seconds = self._training_seconds() if job.online else None
+        if rate and not job.online:
+            computing = job.samples * tokens / (given("Nc", copy.working_gpus(gpus), "GPUs that run the target") * rate)
+            writing = job.samples * self.sample_bytes / self.write_rate
+            formula = self.formulas["capture"] = largest(computing, writing)
+            ends = zip(efficiency.CAPTURE, efficiency.STORAGE, strict=True)
+            low, high = (max(computing.value * on_gpu, writing.value * on_disk) for on_gpu, on_disk in ends)
+            seconds = Range(low, formula.value, high)
+        return self._on_target("capture", gpus, copy, seconds, self._captured_per_second())
+
+    def _captured_per_second(self) -> float | None:
+        return self.job.data.mean_tokens / self.capture.sample_seconds if self.capture.rate else None
 
     def _training_seconds(self) -> Range | None:
         if self.step is None or self.step_seconds is None:
@@ -203,24 +196,6 @@ class _Pipeline:
             return efficiency.CALIBRATED_STEP.around(seconds)
         on_gpu = efficiency.MEASURED_STEP if self.trainer.is_measured(self.job) else efficiency.UNMEASURED_STEP
         return self.step.spread(on_gpu).around(seconds)
-
-    def _save(self) -> _Timed:
-        written = given("saved", self._disk_bytes(CHECKPOINTS), "bytes of all checkpoints")
-        formula = written / self.write_rate if self.step else None
-        gpus = self.job.inputs.count + self.capture_gpus
-        stage = Stage(
-            name="checkpoints",
-            gpus=gpus,
-            seconds=_range(formula, efficiency.STORAGE),
-            disk_bytes=self._disk_bytes(CHECKPOINTS),
-        )
-        return _Timed(stage, formula)
-
-    def _evaluate(self) -> _Timed:
-        """The machine stays rented meanwhile."""
-        formula = given("trial", 60 * EVALUATION_MINUTES, "seconds of measuring the drafter") if self.step else None
-        gpus = self.job.inputs.count + self.capture_gpus
-        return _Timed(Stage(name="evaluate", gpus=gpus, seconds=_range(formula, Spread(1, 1))), formula)
 
     def _run_flops(self) -> Breakdown:
         job, trainer = self.job, self.trainer
@@ -234,7 +209,3 @@ class _Pipeline:
         if update := trainer.optimizer_flops(self.shapes):
             terms[OPTIMIZER] = self.steps * job.gpus * update
         return Breakdown("flops", terms)
-
-
-def _range(formula: Quantity | None, spread: Spread) -> Range | None:
-    return spread.around(formula.value) if formula else None

@@ -18,7 +18,7 @@ def test_files_download_and_steps_are_numbered():
         "serving.json",
     ]
     assert [block.title for block in code[6:8]] == ["4. Build the cache", "5. Train"]
-    assert "fill in DATA, WORK:" in shown[1].text
+    assert "fill in DATA, WORK:" in shown[0].text
 
 
 def test_a_problem_comes_before_all_else():

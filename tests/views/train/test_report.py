@@ -14,6 +14,7 @@ from dspark_calc.render import blocks
 from dspark_calc.scenario import Scenario
 from dspark_calc.serving import plan_serving
 from dspark_calc.training import plan_training
+from dspark_calc.training.recipes import search_recipes
 from dspark_calc.views import accuracy
 from dspark_calc.views.examples import EXAMPLES
 from dspark_calc.views.train import report
@@ -131,7 +132,9 @@ def test_better_value_keeps_most_of_the_length_for_far_less():
 def test_better_value_offers_only_what_decide_finds():
     start = scenario("Qwen/Qwen3-32B", trainer="speculators")
     offers = of_kind(blocks.Table, content(start, "recipes"))[0].rows[1:]
-    found = [each.recipe.changes for each in decide(start).recipes]
+    found = [each.changes for each in search_recipes(start, most_samples=None) if each]
+    [decided] = (each.recipe for each in decide(start).options if each.kind == "train")
+    assert decided.changes in found
     assert offers and all(row.action.changes in found for row in offers)
 
 

@@ -29,7 +29,7 @@ from dspark_calc.serving import ServingPlan
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.fixes import levers_between
 from dspark_calc.training.forecast import Forecaster
-from dspark_calc.training.recipes import SAME_LENGTH, search_recipes, unbeaten
+from dspark_calc.training.recipes import SAME_LENGTH, backed_epochs, search_recipes, unbeaten
 from dspark_calc.training.sweeps import Amount, other_amounts
 from dspark_calc.views.lengths import estimate_blocks
 from dspark_calc.views.serving_words import load, times, times_range
@@ -98,7 +98,12 @@ def _amount_text(plan: TrainingPlan) -> str:
 def _advice(plan: TrainingPlan, amounts: Sequence[Amount]) -> str:
     """Where more money stops paying: what far less would give, and what twice the data would add."""
     sentences = []
-    nearly = (one.plan for one in amounts if one.plan.accepted_length >= _NEARLY_ALL * plan.accepted_length)
+    nearly = (
+        other
+        for other in (one.plan for one in amounts)
+        if other.accepted_length >= _NEARLY_ALL * plan.accepted_length
+        if backed_epochs(other.job.data.samples, other.job.data.epochs) == other.job.data.epochs
+    )
     cheapest = min(nearly, key=_spent, default=plan)
     if _spent(cheapest) < 0.8 * _spent(plan):
         sentences.append(

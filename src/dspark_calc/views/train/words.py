@@ -8,7 +8,6 @@ from dspark_calc.render.formats import duration, exact, money, plural, span
 from dspark_calc.scenario.training import TRAINER_NAMES
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.estimate import Estimate
-from dspark_calc.training.fixes import Lever
 from dspark_calc.training.rule_of_thumb import RULE_OF_THUMB
 
 UNKNOWN = "unknown"
@@ -72,11 +71,11 @@ def doubt_text(plan: TrainingPlan) -> str:
     return _DOUBTS.get(plan.doubts[0], "Has a warning") if plan.doubts else ""
 
 
-def describe(levers: Sequence[Lever], plan: TrainingPlan) -> str:
+def describe(levers: Sequence[str], plan: TrainingPlan) -> str:
     job = plan.job
     rented = "rented " if job.inputs.ownership == "rented" else ""
     divided = f" on {gpu_counts(plan)} GPUs" if plan.capture_gpus else ""
-    phrases: dict[Lever, str] = {
+    phrases = {
         "micro_batch": f"a micro-batch of {job.inputs.micro_batch}",
         "anchors": plural(job.inputs.anchors, "anchor"),
         "layers": plural(job.drafter.layers, "layer"),
