@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from fake_checkpoints import header_file, write_files
+from native_hub import clients_on_mock_hub
 
 from dspark_calc import Scenario, as_json, plan_training, preset_changes
 from dspark_calc.catalog.targets import PRESETS
@@ -131,6 +132,16 @@ def test_checkpoints_repeat_and_each_is_an_option(run, tmp_path):
     result = json.loads(run("decide", "--preset", "Qwen3-32B", "--set", "training.budget_usd=0", *options, "--json")[1])
     added = {each["id"]: each["kind"] for each in result["options"] if each["id"].startswith("./")}
     assert added == {"./Qwen3-0.6B": "draft_model", "./Qwen3-4B": "draft_model"}
+
+
+def test_a_search_of_the_hub_adds_the_drafters_whose_shapes_agree(run, tmp_path):
+    recipe = {"num_hidden_layers": 2, "target_layer_ids": [1, 17, 33], "block_size": 7, "markov_rank": 256}
+    with clients_on_mock_hub(tmp_path) as hub:
+        for name, shape in (("a/Qwen3-8B-DSpark", "Qwen/Qwen3-8B"), ("b/Qwen3-8B-DSpark", "Qwen/Qwen3-4B")):
+            config = PRESETS[shape] | recipe | {"architectures": ["Qwen3DSparkModel"]}
+            hub.add(name, {"config.json": json.dumps(config).encode()})
+        _, printed, _ = run("decide", "--preset", "Qwen3-8B", "--set", "training.budget_usd=0", "--find-drafters")
+    assert "--use a/Qwen3-8B-DSpark" in printed and "b/Qwen3-8B-DSpark" not in printed
 
 
 def test_use_gives_each_option_s_figures_and_is_what_the_terminal_prints(run):
