@@ -1,0 +1,178 @@
+"""The search, on an engine with a clock of its own."""
+
+import math
+import random
+
+import pytest
+
+import dspark_calc as dc
+from dspark_calc.trial.bench import Sizes, TimeIsUp
+from dspark_calc.trial.choosing import next_users
+from dspark_calc.trial.endpoint import Answer, RunFailed
+from dspark_calc.trial.machine import Found, device_changes
+from dspark_calc.trial.pairs import Baseline, Sample, Timed
+from dspark_calc.trial.prompts import Prompts
+from dspark_calc.trial.search import Search, record_of
+
+DSPARK, SMALL = "deepseek-ai/dspark_qwen3_14b_block7", "Qwen/Qwen3-0.6B"
+TOKENS = 101
+
+
+def answer(seconds, tokens=TOKENS):
+    times = {"first_token_seconds": seconds / TOKENS, "decode_seconds": seconds * (tokens - 1) / TOKENS}
+    return Answer(prompt_tokens=512, cached_tokens=0, tokens=tokens, is_cut=True, **times)
+
+
+class Engine:
+    """`speedups` gives each drafter's by k. Without a drafter a token takes 10 ms, and 0.5 ms more for each user."""
+
+    def __init__(self, speedups, drift=0, budget_seconds=3600):
+        self.speedups, self.drift, self.started = speedups, drift, []
+        self.budget_seconds = self.seconds_left = budget_seconds
+
+    def why_not(self, scenario):
+        return ""
+
+    def measure(self, scenario, is_enough):
+        inputs = scenario.serving
+        speedup = self.speedups.get(inputs.drafter, lambda k: 0.7)(inputs.draft_tokens) if inputs.draft_tokens else 1
+        seconds = TOKENS * (0.01 + 0.0005 * inputs.users) / speedup * (1 + self.drift) ** len(self.started)
+        self.started.append((inputs.drafter, inputs.draft_tokens, inputs.users))
+        self.seconds_left -= 60
+        if self.seconds_left < 0:
+            raise TimeIsUp
+        answers = []
+        while len(answers) < Sizes.of(inputs.users, self.budget_seconds).most_prompts and not is_enough(answers):
+            answers.append(answer(seconds))
+        return Sample(answers)
+
+
+def searched(engine, named=(), **serving):
+    changes = {**dc.preset_changes("Qwen3-14B"), **{f"serving.{name}": value for name, value in serving.items()}}
+    search = Search(record_of(dc.Scenario().changed(changes)), engine, named)
+    return search, search.run()
+
+
+def peak(best_k, speedup):
+    return lambda k: speedup * math.exp(-0.6 * math.log((k + 1) / (best_k + 1)) ** 2)
+
+
+@pytest.mark.parametrize("best_k", [2, 4, 7])
+def test_it_climbs_to_a_k_that_the_model_did_not_expect_without_trying_them_all(best_k):
+    engine = Engine({DSPARK: peak(best_k, 3)})
+    search, stop = searched(engine)
+    winner = search.winner()
+    assert (stop, winner.id) == ("clear", DSPARK) and peak(best_k, 3)(winner.draft_tokens) >= 3 / 1.03
+    assert sum(drafter == DSPARK for drafter, _, _ in engine.started) <= 4
+
+
+def test_a_tie_goes_to_the_simpler_option():
+    search, stop = searched(Engine({DSPARK: lambda k: 1.22, "ngram": lambda k: 1.2}), named=["ngram"])
+    assert (stop, search.winner().id) == ("tie", "ngram")
+
+
+def test_where_every_drafter_loses_none_is_recommended():
+    search, _ = searched(Engine({}))
+    assert search.winner().id == "plain" == dc.decide(search.record.scenario).recommended
+
+
+def test_a_named_drafter_is_measured_first_however_poor_its_prospects():
+    engine = Engine({DSPARK: lambda k: 4})
+    searched(engine, named=["ngram"])
+    assert engine.started[1][0] == "ngram"
+
+
+def test_the_baseline_is_measured_between_options_and_cancels_a_steady_drift():
+    engine = Engine({DSPARK: lambda k: 1.5, SMALL: lambda k: 1.3}, drift=0.04)
+    search, _ = searched(engine)
+    firsts = {drafter: at for at, (drafter, _, _) in reversed(list(enumerate(engine.started)))}
+    assert all(engine.started[at - 1][0] == "none" for drafter, at in firsts.items() if drafter != "none")
+    for option, true in ((DSPARK, 1.5), (SMALL, 1.3)):
+        runs = list(search.record.runs_of(option))
+        assert runs and all(run.speedup_low < true < run.speedup_high for run in runs)
+        assert all(run.speedup == pytest.approx(true, rel=0.015) for run in runs)
+
+
+def test_it_keeps_to_its_time_and_says_what_was_left_out():
+    engine = Engine({DSPARK: lambda k: 1.2}, budget_seconds=230)
+    search, stop = searched(engine)
+    assert stop == "time" and engine.seconds_left >= 0 and engine.started[-1][0] == "none"
+    assert "The time was up." in {run.reason for run in search.record.runs}
+
+
+def test_a_floor_finds_the_users_that_the_winner_can_take():
+    search, _ = searched(Engine({DSPARK: lambda k: 2}), min_tokens_per_second=50)
+    meeting = [run.users for run in search.record.runs if (run.tokens_per_second_per_user or 0) >= 50]
+    assert 60 / 1.15 <= max(meeting) <= 60
+    assert dc.decide(search.record.scenario).option(DSPARK).capacity.users == pytest.approx(60, rel=0.15)
+
+
+def test_a_k_that_fails_costs_only_its_own_row():
+    def up_to_five(k):
+        if k < 5:
+            raise RunFailed("No.")
+        return 3 - 0.2 * k
+
+    search, _ = searched(Engine({DSPARK: up_to_five}))
+    assert search.winner().id == DSPARK and search.winner().draft_tokens >= 5
+
+
+@pytest.mark.parametrize("most", [1, 7, 40, 5000])
+@pytest.mark.parametrize("expected", [1, 30, 4000])
+def test_the_most_users_are_found_in_five_runs_from_any_guess(most, expected):
+    def speed(users):
+        return 1 / (0.01 + 0.01 * users / (most + 0.5))
+
+    speeds = {1: speed(1)}
+    while users := next_users(speeds, 50, expected, 6000):
+        speeds[users] = speed(users)
+        assert len(speeds) <= 6
+    assert most / 1.15 <= max(users for users, each in speeds.items() if each >= 50) <= most
+
+
+def test_nine_intervals_in_ten_hold_the_true_speedup():
+    noise, held = random.Random(1), 0
+
+    def run(speedup, spread):
+        slowness = math.exp(noise.gauss(0, 0.015))
+        return Sample([answer(slowness / speedup * (1 + noise.gauss(0, spread))) for _ in range(8)])
+
+    for _ in range(400):
+        baseline = Baseline(run(1, 0), [TOKENS] * 8)
+        drafting = Timed(run(2, 0.15), 1)
+        baseline.add(run(1, 0))
+        interval = baseline.lead([drafting]).range
+        held += interval.low < 2 < interval.high
+    assert 0.86 < held / 400 < 0.95
+
+
+def test_answers_that_sampling_made_shorter_are_no_speedup():
+    baseline = Baseline(Sample([answer(1)] * 4), [TOKENS] * 4)
+    shorter = Sample([answer(1, tokens) for tokens in (50, 2, 80, 1)])
+    assert baseline.lead([Timed(shorter, 1)]).range.middle == pytest.approx(1)
+
+
+@pytest.mark.parametrize("workload", ["chat", "code", "maths", "agent"])
+def test_our_own_prompts_never_repeat_and_share_what_the_cache_would_hold(workload):
+    changes = {"serving.workload": workload, "serving.prompt_tokens": 2000, "serving.cached_prompt_share": 0.5}
+    prompts = Prompts(dc.Scenario().changed(changes).serving)
+    texts = [messages[0]["content"] for messages in [*prompts.timed(1, 200), next(prompts.spare(200))]]
+    assert len(set(texts)) == 201 and len({text[:4000] for text in texts}) == 1
+    assert all(7500 < len(text) < 8400 for text in texts) and len({text[:4400] for text in texts}) == 201
+
+
+@pytest.mark.parametrize(
+    ("name", "memory_gib", "changes"),
+    [
+        ("NVIDIA GeForce RTX 4090", 23.99, {"serving.device": "rtx_4090"}),
+        ("NVIDIA H100 80GB HBM3", 79.6, {"serving.device": "h100_sxm"}),
+        ("NVIDIA A100-SXM4-40GB", 40, {"serving.device": "a100_40_sxm"}),
+        ("NVIDIA GeForce RTX 4060 Ti", 8, {"serving.device": "rtx_4060_ti", "serving.memory_size": "8"}),
+        ("Apple M3 Max", 64, {"serving.device": "m3_max", "serving.memory_size": "64"}),
+        ("Apple M4", 24, {"serving.device": "m4", "serving.memory_size": "24"}),
+        ("AMD Instinct MI300X", 0, {"serving.device": "mi300x"}),
+        ("cpu", 32, {"serving.device": "cpu"}),
+    ],
+)
+def test_a_driver_s_name_gives_the_device(name, memory_gib, changes):
+    assert device_changes(Found(name, memory_gib)) == changes
