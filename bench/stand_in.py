@@ -18,7 +18,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_HELP = "ngram draft_model mtp eagle3 dflash dspark NGRAM STANDALONE NEXTN EAGLE EAGLE3 DFLASH DSPARK"
+_HELP = "--spec-method ngram draft_model mtp eagle3 dflash dspark NGRAM STANDALONE NEXTN EAGLE EAGLE3 DFLASH DSPARK"
 _SGLANG_METHODS = {"STANDALONE": "draft_model", "NEXTN": "mtp", "EAGLE": "mtp", None: "none"}
 
 

@@ -19,6 +19,7 @@ from dspark_calc import Scenario, preset_changes
 from dspark_calc.accuracy.contests import Contest, contests
 from dspark_calc.serving import quick_plan
 from dspark_calc.trial.bench import Bench, Sizes
+from dspark_calc.trial.choosing import draft_lengths_of
 from dspark_calc.trial.endpoint import Answer
 from dspark_calc.trial.record import PLAIN, Record, Setting
 from dspark_calc.trial.search import Search, candidates, record_of
@@ -63,7 +64,7 @@ def sweep(record: Record, bench: Bench) -> None:
     measure(PLAIN, None)
     for option in candidates(record.start)[1:]:
         if option.available and not bench.why_not(record.on(Setting(option.id, option.draft_tokens, record.users))):
-            for draft_tokens in range(1, option.outcome.drafter.block_size + 1):
+            for draft_tokens in draft_lengths_of(option):
                 measure(option.id, draft_tokens)
             measure(PLAIN, None)
 

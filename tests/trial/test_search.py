@@ -140,7 +140,7 @@ def test_nine_intervals_in_ten_hold_the_true_speedup():
     for _ in range(400):
         baseline = Baseline(run(1, 0), [TOKENS] * 8)
         drafting = Timed(run(2, 0.15), 1)
-        baseline.add(run(1, 0))
+        baseline.add(Timed(run(1, 0), 2))
         interval = baseline.lead([drafting]).range
         held += interval.low < 2 < interval.high
     assert 0.86 < held / 400 < 0.95

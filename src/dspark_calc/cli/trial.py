@@ -41,7 +41,7 @@ def trial(
         prompt_files=prompts or (),
         minutes=minutes,
         url=url,
-        checkpoints=given.checkpoints,
+        named=given.checkpoints,
         trust_remote_code=trust_remote_code,
         dry_run=dry_run,
     )

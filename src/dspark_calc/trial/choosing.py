@@ -32,18 +32,27 @@ def most_speedup(option: Option) -> float:
     return (option.speedup_high or 0) ** 2 / (option.speedup or 1)
 
 
+def draft_lengths_of(option: Option) -> range:
+    plan = option.outcome
+    return range(plan.speculation.fewest_draft_tokens if plan.speculation else 1, plan.drafter.block_size + 1)
+
+
 def other_draft_lengths(
-    option: str, measured: Mapping[int, float], most_draft_tokens: int, expected_at: Callable[[int], float]
+    option: str, measured: Mapping[int, float], offered: range, expected_at: Callable[[int], float]
 ) -> Iterator[Hope]:
     """Speed has one peak over k, so nothing is tried beyond a k that did worse than the best. A failed k is 0."""
     best = max(measured, key=measured.__getitem__)
     below = max((each for each in measured if each < best), default=0)
-    above = min((each for each in measured if each > best), default=most_draft_tokens + 1)
-    for drafted in range(below + 1, above):
+    above = min((each for each in measured if each > best), default=offered.stop)
+    for drafted in range(max(below + 1, offered.start), above):
         if drafted not in measured:
             doublings = min(abs(math.log2((drafted + 1) / (each + 1))) for each in measured)
-            expected = expected_at(drafted)
-            yield Hope(option, drafted, expected, expected * (1 + judged("trial.k_doubt") * min(doublings, 1)))
+            expected = hoped = expected_at(drafted)
+            if expected and not (below if drafted < best else above in measured):
+                # No run on this side has shown a fall. After a climb toward it, the model's fall is not believed.
+                expected = max(expected, measured[best]) if len(measured) > 1 else expected
+                hoped = max(expected, math.sqrt(expected * measured[best]))
+            yield Hope(option, drafted, expected, hoped * (1 + judged("trial.k_doubt") * min(doublings, 1)))
 
 
 def next_users(speeds: Mapping[int, float], floor: float, expected: int, most: int) -> int | None:

@@ -9,7 +9,7 @@ from itertools import pairwise, product
 from statistics import NormalDist, fmean, median, stdev
 from typing import NamedTuple
 
-from dspark_calc.acceptance.untrained import LOOKUP_DRAFT_TOKENS
+from dspark_calc.acceptance.existing import LOOKUP_DRAFT_TOKENS
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Range
 from dspark_calc.datasets.lookup import replay_lookup
@@ -69,7 +69,8 @@ class Sample:
 
 class Timed(NamedTuple):
     sample: Sample
-    baselines_before: int
+    order: int
+    """The runs that the trial had timed before it."""
 
 
 class Lead(NamedTuple):
@@ -92,31 +93,34 @@ class Baseline:
         self.first = first
         self.lengths = lengths
         """For each prompt, the tokens of the answer whose time is compared."""
-        self.levels = [0.0]
-        """Of each measurement, the logarithm of its time over the first's."""
+        self.levels = {0: 0.0}
+        """By the order of each measurement, the logarithm of its time over the first's."""
 
-    def add(self, again: Sample) -> None:
-        self.levels.append(-self._log_ratio(self.first, again)[0])
+    def add(self, again: Timed) -> None:
+        self.levels[again.order] = -self._log_ratio(self.first, again.sample)[0]
 
     @property
     def drift(self) -> float:
         """The standard deviation of the logarithm of a run's time. The usual figure counts as one observation."""
-        variances = [(later - earlier) ** 2 / 2 for earlier, later in pairwise(self.levels)]
+        variances = [(later - earlier) ** 2 / 2 for earlier, later in pairwise(self.levels.values())]
         return math.sqrt(fmean([judged("trial.usual_drift") ** 2, *variances]))
 
     @property
     def spread(self) -> float:
         """How much longer the slowest measurement took than the fastest, as a share."""
-        return math.expm1(max(self.levels) - min(self.levels))
+        return math.expm1(max(self.levels.values()) - min(self.levels.values()))
 
     @property
     def slowness(self) -> float:
         """The machine's mean, over that of the first run."""
-        return math.exp(fmean(self.levels))
+        return math.exp(fmean(self.levels.values()))
 
     def slowness_at(self, run: Timed) -> float:
-        """The mean of the baselines on its two sides."""
-        return math.exp(fmean(self.levels[run.baselines_before - 1 : run.baselines_before + 1]))
+        """On a line between the baselines on its two sides."""
+        before = max(order for order in self.levels if order <= run.order)
+        after = min((order for order in self.levels if order > run.order), default=before)
+        share = (run.order - before) / (after - before) if after > before else 0
+        return math.exp((1 - share) * self.levels[before] + share * self.levels[after])
 
     def steady(self, runs: Sequence[Timed], seconds: Callable[[Sample], float]) -> float:
         """A time as it would have been at the machine's mean speed."""

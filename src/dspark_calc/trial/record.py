@@ -98,12 +98,16 @@ class Record:
         return (scenario or self.start).changed(changes)
 
     def add(self, setting: Setting, sample: Sample) -> None:
+        timed = self.as_next(sample)
         if self.baseline is None:
             self.baseline = self._first_baseline(sample)
         elif setting == (PLAIN, None, self.users):
-            self.baseline.add(sample)
+            self.baseline.add(timed)
         self.others.pop(setting, None)
-        self.timed.setdefault(setting, []).append(Timed(sample, len(self.baseline.levels)))
+        self.timed.setdefault(setting, []).append(timed)
+
+    def as_next(self, sample: Sample) -> Timed:
+        return Timed(sample, sum(map(len, self.timed.values())))
 
     def _first_baseline(self, sample: Sample) -> Baseline:
         """An answer that was cut short, or that one of our own prompts drew, counts as long as the scenario's."""

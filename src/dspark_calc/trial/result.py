@@ -64,7 +64,7 @@ def trial_after(ready: Ready, stopped: Stop, page_address: str) -> Trial:
         stopped=stopped,
         command=scripts(commands[-1:])[0].text if commands else None,
         users_at_floor=max(meeting, default=0) if floor else None,
-        drift=record.baseline.spread if record.baseline.levels[1:] else None,
+        drift=record.baseline.spread if len(record.baseline.levels) > 1 else None,
         link=link_to(scenario, page_address),
         runs=runs,
         remarks=(*ready.remarks, *_remarks(ready, scenario, winner.id)),

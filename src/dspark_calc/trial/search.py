@@ -18,9 +18,9 @@ from dspark_calc.scenario.measurements import Measurement
 from dspark_calc.serving import quick_plan
 from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import Bench, NotPrepared, Sizes, TimeIsUp
-from dspark_calc.trial.choosing import TIE, Hope, most_speedup, next_users, other_draft_lengths
+from dspark_calc.trial.choosing import TIE, Hope, draft_lengths_of, most_speedup, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
-from dspark_calc.trial.pairs import Sample, Timed
+from dspark_calc.trial.pairs import Sample
 from dspark_calc.trial.record import PLAIN, Choice, Record, Run, Setting
 
 Stop = Literal["clear", "tie", "noise", "time", "interrupted", "no_baseline", "measured"]
@@ -57,10 +57,11 @@ def record_of(scenario: Scenario, *, has_real_prompts: bool = False) -> Record:
     """It goes on from the scenario's earlier runs. Only the baseline is measured anew, to pair the new runs with."""
     options = candidates(scenario)
     record = Record(scenario, {each.id: Choice(each.method, each.changes) for each in options}, has_real_prompts)
-    ids = {each.changes.get("serving.drafter", scenario.serving.drafter): each.id for each in options}
+    ids = {each.changes.get("serving.drafter", scenario.serving.drafter): each.id for each in options if each.plan}
     for earlier in earlier_runs(scenario):
-        if earlier.drafter in ids and (ids[earlier.drafter], earlier.users) != (PLAIN, record.users):
-            record.recall(ids[earlier.drafter], earlier)
+        option = ids.get(earlier.drafter, earlier.drafter)
+        if option in record.choices and (option, earlier.users) != (PLAIN, record.users):
+            record.recall(option, earlier)
     return record
 
 
@@ -139,7 +140,7 @@ class Search:
             runs = {run.draft_tokens or 0: run.speedup or 0 for run in self.record.runs_of(option.id)}
             if any(runs.values()):
                 expected_at = partial(self._expected, scenario, setting)
-                yield from other_draft_lengths(option.id, runs, option.outcome.drafter.block_size, expected_at)
+                yield from other_draft_lengths(option.id, runs, draft_lengths_of(option), expected_at)
             elif runs:
                 continue
             elif reason := self.bench.why_not(self.record.on(setting)):
@@ -229,7 +230,7 @@ class Search:
             return True
         if count % sizes.fewest_prompts:
             return False
-        so_far = baseline.lead([Timed(Sample(answers), len(baseline.levels))]).range
+        so_far = baseline.lead([self.record.as_next(Sample(answers))]).range
         return so_far.high < _speedup(self._standings()[0])
 
     def _refuse_other_answers(self, setting: Setting, sample: Sample) -> None:

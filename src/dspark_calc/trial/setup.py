@@ -2,10 +2,9 @@
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from ipaddress import ip_address
-from pathlib import Path
 from statistics import fmean
 from urllib.parse import urlsplit
 
@@ -41,8 +40,8 @@ class Request:
     prompt_files: Sequence[str] = ()
     minutes: float
     url: str | None = None
-    checkpoints: Mapping[str, str] = field(default_factory=dict)
-    """Those that the user named, as typed, by their options' ids."""
+    named: Collection[str] = ()
+    """The ids of the options that came by --checkpoint."""
     trust_remote_code: bool = False
     dry_run: bool = False
 
@@ -72,23 +71,18 @@ def ready_for(request: Request) -> Ready:
     if not endpoint and (refusal := quick_plan(scenario.changed(NO_DRAFTER)).refusal):
         raise InputError(f"This cannot be served even without a drafter. {notice_text(refusal)}")
     help_text = "" if endpoint else printed_by(*engine.help_argv)
-    paths = {id: Path(typed).expanduser() for id, typed in request.checkpoints.items()}
     servers = Servers(
         engine=engine,
         prompts=prompts,
         budget_seconds=60 * request.minutes,
-        local=Local(
-            drafter_paths={id: str(path) for id, path in paths.items() if path.exists()},
-            trust_remote_code=request.trust_remote_code,
-            help_text=help_text,
-        ),
+        local=Local(trust_remote_code=request.trust_remote_code, help_text=help_text),
         methods=engine.methods_in(help_text) if help_text else frozenset(engine.methods),
         running_at=endpoint,
         model=_served_model(endpoint, scenario.target.name) if endpoint else "",
     )
     record = record_of(scenario, has_real_prompts=bool(request.prompt_files))
     version = "" if endpoint else _version(engine)
-    return Ready(Search(record, servers, request.checkpoints), servers, version, remarks)
+    return Ready(Search(record, servers, request.named), servers, version, remarks)
 
 
 def _is_loopback(endpoint: Endpoint) -> bool:
