@@ -68,6 +68,28 @@ def test_a_drafters_config_gives_the_recipe_and_no_target(config, more):
     assert changes_of(config) == RECIPE | more
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        LAYER,
+        {
+            **{key: LAYER[key] for key in ("hidden_size", "vocab_size", "num_hidden_layers")},
+            "model_type": "specforge_draft",
+            "attention_configs": {
+                "default": {"type": "gqa", "num_attention_heads": 32, "num_key_value_heads": 4, "head_dim": 128}
+            },
+            "mlp_configs": {"default": {"type": "dense", "intermediate_size": 8192}},
+            "layer_types": ["default"] * 3,
+        },
+    ],
+    ids=["flat", "in named nodes"],
+)
+@pytest.mark.parametrize("architecture", ["DFlashDraftModel", "SpecForgeDFlash"])
+def test_specforges_spec_config_is_read(layers, architecture):
+    config = layers | {"architectures": [architecture], "spec_config": {"block_size": 10, "target_layer_ids": [1, 8]}}
+    assert config_changes(json.dumps(config)) == RECIPE | DFLASH
+
+
 def test_a_gemma_drafter_has_the_global_heads():
     layers = {"num_hidden_layers": 5, "layer_types": ["full_attention"] * 5}
     changes = changes_of(PRESETS["google/gemma-4-12B-it"] | layers | HEADS | {"target_layer_ids": [1, 8]})

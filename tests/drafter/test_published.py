@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from dspark_calc.catalog import load, small_model_ids
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import planned_drafter
-from dspark_calc.drafter.listings import LISTINGS, kin_of
+from dspark_calc.drafter.listings import LISTINGS, kin_of, relatives
 from dspark_calc.drafter.published import PUBLISHED, published_for, published_of, with_own_shape
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.target import TargetInputs
@@ -93,3 +94,20 @@ def test_a_warm_start_sets_the_shape_and_refuses_what_cannot_be_trained():
     assert (drafter.method.id, drafter.layers, drafter.block_size) == ("dflash", 5, 15)
     with pytest.raises(InputError, match="fits no other target"):
         planned_drafter(start.changed({"training.start_from": "z-lab/Qwen3-8B-DFlash-b16"}))
+
+
+def test_a_published_drafters_captured_layers_are_its_own_or_unknown():
+    known = published_of("RedHatAI/Qwen3.8-27B-speculator.dspark", target("Qwen/Qwen3.8-27B"))
+    assert (known.captured_layers, known.captured_layer_ids) == (8, (3, 11, 19, 27, 35, 43, 51, 59))
+    assert published_of("RedHatAI/Qwen3-8B-speculator.dflash", target("Qwen/Qwen3-8B")).captured_layer_ids is None
+
+
+def test_a_named_model_never_takes_the_drafters_of_another_of_its_shape():
+    preset = "meta-llama/Llama-3.1-70B-Instruct"
+    inputs = TargetInputs(name=preset, config=PRESETS[preset], relation="quantized")
+    assert relatives(inputs, target_of(inputs)) == ([], ["meta-llama/Llama-3.3-70B-Instruct"])
+
+
+def test_every_drafter_of_the_contests_is_known():
+    named = {entry["drafter"] for contest in load("contests")["contests"] for entry in contest["entries"]}
+    assert named - {None} <= {*LISTINGS, *small_model_ids()}

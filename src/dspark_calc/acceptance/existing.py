@@ -5,7 +5,7 @@ from functools import cache
 from statistics import fmean
 
 from dspark_calc.acceptance.curve import Curve
-from dspark_calc.acceptance.estimate import Effect, Estimate, Trust, estimate_from, judged_effect, judged_range
+from dspark_calc.acceptance.estimate import Basis, Effect, Estimate, Trust, estimate_from, judged_effect, judged_range
 from dspark_calc.acceptance.fitted import EVIDENCE, FITTED, Evidence, Subject, subject_of
 from dspark_calc.acceptance.paper import measured_curve, measured_levels, measured_workload, usual_curve
 from dspark_calc.acceptance.traffic import (
@@ -23,7 +23,7 @@ from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter
-from dspark_calc.drafter.methods import ngram
+from dspark_calc.drafter.methods import mtp, ngram
 from dspark_calc.drafter.model import Listing, PublishedLengths
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import Target
@@ -81,7 +81,7 @@ def length_by_evidence(subject: Subject, traffic: Traffic, draft_tokens: int, ef
         first = [*_trait_effects(subject, evidence), *traffic_effects(traffic, FITTED)]
     doubt = evidence.doubts["unreported" if trust == "inferred" else "reported"]
     first.append(Effect("Users' prompts, not a benchmark's", gap, below=doubt, above=doubt))
-    basis = "published" if stated else "inferred" if method.full_budget_lengths or method.is_whole_model else "mtp"
+    basis: Basis = "published" if stated else "mtp" if method is mtp.METHOD else "inferred"
     return estimate_from(basis, start, label, first + effects, draft_tokens, evidence=trust)
 
 

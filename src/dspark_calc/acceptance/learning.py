@@ -16,7 +16,7 @@ from dspark_calc.acceptance.recipe import (
     step_effects,
     training_effects,
 )
-from dspark_calc.acceptance.traffic import long_prompt_effects, traffic_effects, traffic_of
+from dspark_calc.acceptance.traffic import PLANNED_PROSE_SHARE, long_prompt_effects, traffic_effects, traffic_of
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Range
 from dspark_calc.drafter import Drafter
@@ -37,7 +37,7 @@ class FromScratch:
         self.fixed = (
             *depth_effects(drafter, traffic.workload),
             *shape_effects(drafter, target),
-            *traffic_effects(traffic, constants),
+            *traffic_effects(traffic, constants, PLANNED_PROSE_SHARE),
         )
 
     def context_effects(self, trained_tokens: float) -> Iterator[Effect]:

@@ -11,7 +11,7 @@ from dspark_calc.acceptance.estimate import combined
 from dspark_calc.acceptance.fitted import FITTED
 from dspark_calc.acceptance.learning import FromScratch
 from dspark_calc.acceptance.paper import depth_shift, drafting_method, paper_curve, workloads_of
-from dspark_calc.acceptance.traffic import Traffic, traffic_effects
+from dspark_calc.acceptance.traffic import PLANNED_PROSE_SHARE, Traffic, traffic_effects
 from dspark_calc.catalog import load
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.methods import METHODS, Method
@@ -117,7 +117,9 @@ def _checkpoints(method: Method, workload: str) -> list[tuple[ComparableRun, flo
 def _training_shift(run: Run) -> float:
     curves = []
     for workload in run.workloads:
-        traffic = combined(traffic_effects(Traffic(workload, run.temperature, run.thinking), FITTED))
+        traffic = combined(
+            traffic_effects(Traffic(workload, run.temperature, run.thinking), FITTED, PLANNED_PROSE_SHARE)
+        )
         depth = depth_shift(run.method, run.layers, workload)
         curves.append(paper_curve(run.method, workload).shifted(traffic.middle + depth))
     return shift_to_mean(curves, run.length, run.draft_tokens)

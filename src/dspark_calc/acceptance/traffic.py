@@ -15,6 +15,7 @@ from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.target import Target
 
 PAPER_TEMPERATURE = 1.0
+PLANNED_PROSE_SHARE = judged("acceptance.planned_thinking_on_prose")
 _FAR_BEYOND = 1.5
 """A context this many times the longest in training draws a warning."""
 _FOUR_BITS, _LOW_BITS, _MOST_QUANTIZED_BITS = 4.5, 3.5, 8
@@ -57,11 +58,11 @@ def traffic_of(inputs: ServingInputs) -> Traffic:
     return Traffic(inputs.workload, inputs.temperature, inputs.thinking, context, inputs.language)
 
 
-def traffic_effects(traffic: Traffic, constants: Constants) -> Iterator[Effect]:
+def traffic_effects(traffic: Traffic, constants: Constants, prose_share: float = 0) -> Iterator[Effect]:
     """For a length from the paper's table, and a drafter that was trained for this traffic's thinking mode."""
     yield from agent_effects(traffic, constants)
     yield from temperature_effects(traffic, PAPER_TEMPERATURE, constants)
-    yield from thinking_effects(traffic, False, constants)
+    yield from thinking_effects(traffic, False, constants, prose_share)
 
 
 def temperature_effects(traffic: Traffic, measured_at: float, constants: Constants) -> Iterator[Effect]:
@@ -72,12 +73,14 @@ def temperature_effects(traffic: Traffic, measured_at: float, constants: Constan
         yield Effect(f"Temperature {traffic.temperature:g}, not {measured_at:g}", shift, below=2 * doubt)
 
 
-def thinking_effects(traffic: Traffic, measured_with: bool, constants: Constants) -> Iterator[Effect]:
+def thinking_effects(
+    traffic: Traffic, measured_with: bool, constants: Constants, prose_share: float = 0
+) -> Iterator[Effect]:
     """For a drafter that was trained in the mode that it serves. Thinking is prose, as chat is already."""
     if traffic.thinking != measured_with:
         label, sign = ("Thinking", 1) if traffic.thinking else ("No thinking", -1)
-        shift = 0 if is_prose(traffic.workload) else sign * constants.thinking_shift
-        yield judged_effect("thinking", label)._replace(shift=shift, is_judged=not shift)
+        shift = sign * constants.thinking_shift * (prose_share if is_prose(traffic.workload) else 1)
+        yield judged_effect("thinking", label)._replace(shift=shift, is_judged=is_prose(traffic.workload))
 
 
 def agent_effects(traffic: Traffic, constants: Constants) -> Iterator[Effect]:
@@ -96,7 +99,7 @@ def language_effects(traffic: Traffic, trained_on: Sequence[str] | None, constan
         notice = Notice("other_language", "warning", f"This drafter was not trained on your language. {advice}")
         yield Effect("Not trained on your language", loss, -loss / 2, -loss / 2, notice=notice)
         return
-    low, share, high = judged_range("unknown_language_share")
+    low, share, high = judged_range(f"unknown_training_{traffic.language}")
     notice = Notice("other_language", "note", f"This drafter may not have been trained on your language. {advice}")
     yield Effect(
         "Perhaps not trained on your language", loss * share, loss * (share - high), loss * (low - share), True, notice

@@ -9,16 +9,16 @@ from dspark_calc.core.places import CONFIG, PICKLE, Need, Place, Reading, file_e
 from dspark_calc.core.results import Notice
 from dspark_calc.core.tensors import Role
 from dspark_calc.drafter.drafter_config import flattened
+from dspark_calc.gguf.config import DRAFTER_ARCHITECTURES, settings_of
 from dspark_calc.gguf.header import MAGIC
-from dspark_calc.gguf.model import MAX_ALL_HEADERS_BYTES
+from dspark_calc.gguf.model import MAX_ALL_HEADERS_BYTES, GgufTensor, read_gguf
+from dspark_calc.gguf.names import usual_name
 from dspark_calc.ledger import folders, headers
 from dspark_calc.ledger.bundled import bundled_ledger, describes_drafter, with_other_packings
 from dspark_calc.ledger.folders import GGUF, NAMED_AS_DRAFTER, NUMBERED, SAFETENSORS, SINGLE_FILE
-from dspark_calc.ledger.gguf import read_gguf_ledger
 from dspark_calc.ledger.headers import LENGTH_BYTES, Index, Shard, header_length
-from dspark_calc.ledger.model import Ledger, Stored
+from dspark_calc.ledger.model import Ledger, Meaning, Stored
 from dspark_calc.ledger.names import DRAFTER_MODULE, OUTSIDE_BLOCKS
-from dspark_calc.ledger.notices import data_absent, inside_target
 from dspark_calc.ledger.settings import Config
 from dspark_calc.ledger.tally import Tally
 from dspark_calc.target import MAX_CONFIG_BYTES
@@ -49,7 +49,7 @@ def _read(place: Place) -> Reading[Ledger]:
     # Ollama and the hub's cache keep files under their hashes.
     is_unnamed = place.chosen and not place.chosen.endswith((SAFETENSORS, ".json"))
     if place.chosen.lower().endswith(GGUF) or (is_unnamed and (yield [Need(place.chosen, len(MAGIC))]) == [MAGIC]):
-        return (yield from read_gguf_ledger(place, notices))
+        return (yield from _read_gguf(place, notices))
     return (yield from _read_safetensors(place, notices))
 
 
@@ -64,7 +64,7 @@ def _read_safetensors(place: Place, notices: list[Notice]) -> Reading[Ledger]:
         return _without_weights(place, config, notices)
     shards = yield from _read_shards(names, starts, index)
     stored = _drafter_among(shards, index, notices)
-    notices += data_absent(_short_files(shards, starts, place))
+    notices += _data_absent(_short_files(shards, starts, place))
     tally = Tally(stored, config)
     yield from tally.count()
     ledger = tally.ledger(notices, name=printable(place.name), source="checkpoint", hub=place.hub)
@@ -166,7 +166,7 @@ def _drafter_among(shards: Sequence[Shard], index: Index | None, notices: list[N
     others = sum(shard.tensors for shard in shards) - sum(tensor.copies for tensor in own)
     if index:
         others += index.tensors.total() - sum(index.tensors[shard.name] for shard in shards)
-    notices += inside_target(others)
+    notices += _inside_target(others)
     return own
 
 
@@ -208,3 +208,31 @@ def _is_whole_drafter(ledger: Ledger) -> bool:
         and min(len(blocks), ledger.params_in(Role.FUSION), ledger.markov_params) > 0
         and all(row.tensors == len(blocks) * (ledger.experts if ".E." in row.name else 1) for row in in_every_block)
     )
+
+
+def _read_gguf(place: Place, notices: list[Notice]) -> Reading[Ledger]:
+    model = yield from read_gguf(place)
+    mtp_blocks = model.mtp_blocks
+    own = [tensor for tensor in model.tensors if not mtp_blocks or tensor.block in mtp_blocks]
+    notices += _inside_target(len(model.tensors) - len(own))
+    notices += _data_absent([header.file_name for header in model.headers if header.lacks_data])
+    tally = Tally([_stored(tensor) for tensor in own], settings_of(model))
+    yield from tally.count()
+    ledger = tally.ledger(notices, name=printable(place.name), source="checkpoint", hub=place.hub)
+    return replace(ledger, layout="gguf", is_drafter=bool(mtp_blocks) or model.architecture in DRAFTER_ARCHITECTURES)
+
+
+def _stored(tensor: GgufTensor) -> Stored:
+    name = usual_name(tensor.rest) if tensor.block is None else f"layers.{tensor.block}.{usual_name(tensor.rest)}"
+    meaning = Meaning(tensor.role, name, tensor.scaled)
+    return Stored(tensor.name, tensor.type.name, tensor.shape, 1, tensor.file_name.rpartition("/")[2], meaning)
+
+
+def _inside_target(others: int) -> list[Notice]:
+    wording = "The drafter sits inside its target's checkpoint. Tensors of the target left out: {others_count}."
+    return [Notice("inside_target", "note", wording, {"others_count": others})] if others else []
+
+
+def _data_absent(short_files: Sequence[str]) -> list[Notice]:
+    wording = "{file} has a whole header but not all of its data. The figures are those of the complete file."
+    return [Notice("data_absent", "note", wording, {"file": quoted(name)}) for name in short_files[:1]]

@@ -33,7 +33,7 @@ CHECKPOINT_COUNTS = (
 _CHECKPOINT_TYPES = {"name": str, "hub": str, "is_drafter": bool, "complete": bool}
 _CHECKPOINT_TYPES |= dict.fromkeys(CHECKPOINT_COUNTS, int)
 LATER_COUNTS = ("captured_layers", "context_limit_tokens")
-_LATER_TYPES = {
+_LATER_TYPES: dict[str, type] = {
     "digest": str,
     "method_id": str,
     "layout": str,

@@ -108,7 +108,7 @@ def acceptance_sections() -> Sequence[Section]:
         Section("acceptance-left-out", "Runs that are left out", [_left_out_table()], folded=True),
     ]
     reported = Section("acceptance-reports", f"The {len(scored_reports())} lengths", _reports(), folded=True)
-    existing = [Paragraph(_EXISTING_METHOD), _summary_table(_EXISTING), reported]
+    existing: list[Block] = [Paragraph(_EXISTING_METHOD), _summary_table(_EXISTING), reported]
     return [
         Section("acceptance-existing", "Accepted length of a drafter that exists", existing),
         Section(_SECTION, "Accepted length of a drafter that you train", blocks),

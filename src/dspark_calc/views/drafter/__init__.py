@@ -7,7 +7,7 @@ from dspark_calc.core.results import Notice
 from dspark_calc.drafter import plan_drafter
 from dspark_calc.ledger import Ledger, ledger_of
 from dspark_calc.ledger.bundled import describes_drafter
-from dspark_calc.ledger.sources import other_ledger_of
+from dspark_calc.ledger.sources import id_of, other_ledger_of
 from dspark_calc.render.blocks import Action, Actions, Report, Section, Tone
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.ledger import read_claim
@@ -33,10 +33,11 @@ def report(scenario: Scenario) -> Report:
         notices.append(Notice("nothing_to_compare", "note", "Nothing to compare with. {why}", {"why": refusal.message}))
     plain = ledger_report(ledger, scenario.ledger.claimed, other and with_tensors(other))
     first, *rest = plain.sections
-    if ledger.is_drafter and ledger.complete and scenario.serving.drafter != "ledger":
+    is_served = scenario.serving.drafter in ("ledger", id_of(ledger.name, ledger.hub))
+    if ledger.is_drafter and ledger.complete and not is_served:
         use = Actions([Action("Size this drafter in Serve", {"serving.drafter": "ledger"})])
         first = replace(first, blocks=[*first.blocks, use])
-    elif scenario.serving.drafter == "ledger":
+    elif is_served:
         notices.append(Notice("served", "note", "Serve sizes this drafter."))
     is_planned = scenario.ledger.source == "planned"
     shape = shape_placeholders(plan_drafter(target_of(scenario.target), scenario.drafter)) if is_planned else {}

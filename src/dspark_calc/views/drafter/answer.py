@@ -75,7 +75,4 @@ def notices(ledger: Ledger) -> list[Notice]:
         extra.append(
             Notice("no_drafter", "note", "This checkpoint has no drafter, so this is a ledger of all it holds.")
         )
-    elif ledger.source == "checkpoint" and ledger.complete and not ledger.markov_params:
-        wording = "It has no Markov head, so it may be another kind of drafter than DSpark, such as MTP or EAGLE."
-        extra.append(Notice("no_markov_head", "note", wording))
     return [*ledger.notices, *extra]
