@@ -95,7 +95,7 @@ def test_a_small_models_weights_and_cache_count_against_memory():
 
 
 def test_an_unknown_id_is_refused_and_never_taken_for_a_similar_one():
-    with pytest.raises(InputError, match="not in the catalog.*--checkpoint"):
+    with pytest.raises(InputError, match=r"not in the catalog.*--checkpoint"):
         quick_plan(QWEN3_32B.changed({"serving.drafter": "AngelSlim/Qwen3-32B"}))
 
 

@@ -10,7 +10,7 @@ METHOD = Method(
     usual_draft_tokens=3,
     most_draft_tokens=7,
     lasting_families=("qwen", "gemma4"),
-    config_marks=("gemma4assistant", "gemma4unifiedassistant"),
+    config_marks=("gemma4assistant", "gemma4_assistant", "gemma4unifiedassistant"),
     tensors=backbone,
     # It fuses two inputs: the last hidden state, and the next token's embedding.
     usual_shape={"layers": 1, "captured_layers": 2, "markov_rank": 0, "confidence_head": False},
