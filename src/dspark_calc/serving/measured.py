@@ -71,7 +71,7 @@ def standings(service: Service) -> list[tuple[Measurement, Taken | None, Standin
 
 
 def failures(service: Service) -> Iterator[Notice]:
-    """A run that failed rules out its k from its load up, and every k unless another has run."""
+    """A failure rules out any k that has not run, from its own k and load up. If none has run, it rules out all."""
     if not any(each.failure for each in service.scenario.measured.runs or ()):
         return
     own = [
@@ -80,7 +80,10 @@ def failures(service: Service) -> Iterator[Notice]:
     ran = [each.service for each in own if each.measurement.has_speed]
     for measurement, then in own:
         is_ruled_out = then.draft_tokens <= service.draft_tokens and measurement.users <= service.inputs.users
-        if measurement.failure and (is_ruled_out or not ran):
+        has_run = any(
+            each.draft_tokens == service.draft_tokens and each.inputs.users >= measurement.users for each in ran
+        )
+        if measurement.failure and not has_run and (is_ruled_out or not ran):
             removal = {ACTION: f"remove:{measurement.id}"}
             wording, facts = "It failed when you ran it: {reason}", {"reason": measurement.failure}
             yield Notice("failed_run", "problem", wording, facts, "Forget that run", removal)
