@@ -76,7 +76,7 @@ def serving_headline() -> str:
     missed = [each.prediction.predicted for each in slowdowns() if each.prediction.predicted.middle > 1]
     called = sum(each.low > 1 for each in missed)
     return (
-        f"The worst speedup is {times(worst.prediction.predicted.middle)} for a measured {times(worst.run.speedup)} "
+        f"The worst miss is {times(worst.prediction.predicted.middle)} for a measured {times(worst.run.speedup)} "
         f"({worst.run.model} on {worst.run.hardware}). Of {len(slowdowns())} slowdowns, {len(missed)} are put "
         f"above 1×, and {called or 'none'} called faster."
     )
@@ -169,7 +169,7 @@ def _misses_table() -> Table:
     rows = [
         Row(
             [
-                Cell(_described(run), href=run.source),
+                Cell(f"{_described(run)}, {run.method}, k = {run.service.draft_tokens}", href=run.source),
                 times(run.speedup, 2),
                 times(prediction.predicted.middle, 2),
                 causes[run.id],
