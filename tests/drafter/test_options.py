@@ -11,6 +11,7 @@ from native_hub import clients_on_mock_hub
 from dspark_calc import InputError, Scenario, preset_changes, read_permalink, write_permalink
 from dspark_calc.catalog import load
 from dspark_calc.catalog.targets import PRESETS
+from dspark_calc.drafter.methods import METHODS
 from dspark_calc.drafter.methods.draft_model import catalog_model
 from dspark_calc.loading.checkpoints import with_checkpoint, with_hub_drafters
 from dspark_calc.serving import quick_plan
@@ -200,3 +201,12 @@ def test_a_refresh_adds_rows_and_fills_gaps_but_overwrites_nothing():
     )
     assert (known["block_size"], known["captured_layer_ids"], "acme/no" in rows) == (15, [1, 9, 17, 25, 33], False)
     assert len(said) == 2 and "block_size 7, and the catalog 15" in said[1]
+
+
+@pytest.mark.parametrize("method_id", [*METHODS, "medusa"])
+def test_a_link_may_name_any_method_for_a_checkpoint(tmp_path, method_id):
+    qwen3_4b_drafter(tmp_path / "drafter.gguf")
+    scenario = with_checkpoint(Scenario(), tmp_path / "drafter.gguf")
+    ((id, record),) = scenario.ledger.added.items()
+    added = {id: record | {"totals": record["totals"] | {"method_id": method_id}}}
+    assert quick_plan(scenario.changed({"ledger.added": added})).drafter.method.has_weights

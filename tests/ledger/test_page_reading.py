@@ -27,7 +27,8 @@ def fresh_page(monkeypatch):
 
 def read(scenario, purpose, files):
     beside = scenario.ledger.checkpoint if purpose == "second" else scenario.ledger.second_checkpoint
-    calls.begin_files(1, purpose, {path: len(content) for path, content in files.items()}, json.dumps(beside))
+    sizes = {path: len(content) for path, content in files.items()}
+    calls.begin_files(1, purpose, sizes, json.dumps(beside), form_values(scenario))
     while "requests" in (step := finish(calls.advance(1))):
         for index, request in enumerate(step["requests"]):
             if request["path"] in files:
@@ -105,3 +106,9 @@ def test_the_commands_json_holds_the_claim_and_the_comparison(tmp_path):
     document = json.loads(CliRunner().invoke(app, ["ledger", str(tmp_path / "a.safetensors"), *options]).stdout)
     assert (document["params"], document["claim"]["best"]["label"]) == (16, "the stored bytes")
     assert document["comparison"]["second"]["by_format"][0]["name"] == "F16"
+
+
+def test_a_dropped_small_model_becomes_an_option():
+    config = json.dumps(preset_changes("Qwen3-0.6B")["target.config"]).encode()
+    scenario = read(Scenario(), "added", {"tiny/config.json": config, "tiny/model.safetensors": BF16})
+    assert (scenario.serving.drafter, scenario.ledger.added["./tiny"]["config"]["hidden_size"]) == ("./tiny", 1024)

@@ -32,7 +32,7 @@ def relatives(inputs: TargetInputs, target: Target) -> tuple[list[Listing], list
     """
     kin = kin_of(inputs, target)
     alike = list(dict.fromkeys(listing.target_id for listing, kinship in kin if kinship == "shape"))
-    is_named = any(stem(preset) in model_name(target.name) for preset in PRESETS)
+    is_named = alike and any(stem(preset) in model_name(target.name) for preset in PRESETS)
     if alike and (inputs.relation == "same" or len(alike) > 1 or is_named):
         return [], alike
     return [listing for listing, _ in kin], []

@@ -81,7 +81,8 @@ def added_method(record: Record) -> Method:
 
 def method_of(totals: Mapping[str, Any]) -> Method:
     """Older links do not say, and then only a Markov head tells."""
-    return METHODS.get(totals.get("method_id", "")) or (dspark if totals["markov_params"] else dflash).METHOD
+    named = METHODS.get(totals.get("method_id", ""))
+    return named if named and named.usual_shape else (dspark if totals["markov_params"] else dflash).METHOD
 
 
 def added_drafter(id: str, record: Record, target: Target) -> Drafter:

@@ -27,7 +27,7 @@ def sentence(ledger: Ledger) -> str:
     subject = f"The drafter of {name}" if ledger.source == "bundled" else name
     if ledger.is_drafter and ledger.table_params:
         own = count(ledger.params_without_embeddings)
-        return f"{subject} has {params} parameters: {own} of its own, and the rest copied from the target."
+        return f"{subject} has {params} parameters: {own} without its embedding and head."
     largest = next((row for row in ledger.by_component[:1] if row.name != Role.OTHER), None)
     where = f", {percent(largest.params / ledger.params)} of them in its {largest.name}" if largest else ""
     return f"{subject} has {params} parameters{where}."
