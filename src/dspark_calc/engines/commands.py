@@ -63,9 +63,9 @@ def scripts(commands: Iterable[Command]) -> list[Script]:
         steps = list(group)
         blanks = {name: meaning for step in steps for name, meaning in step.blanks.items() if name not in explained}
         explained |= blanks.keys()
-        asked = (f"First set the shell variable {name} to {meaning}." for name, meaning in blanks.items())
+        asked = ", and ".join(f"{name} to {meaning}" for name, meaning in blanks.items())
         notes = dict.fromkeys(step.note for step in steps)
-        found.append(Script(title, " &&\n".join(step.text for step in steps), sentences(*asked, *notes)))
+        found.append(Script(title, " &&\n".join(step.text for step in steps), sentences(asked and f"In your shell, first set {asked}.", *notes)))
     return found
 
 

@@ -306,7 +306,7 @@ class Engine(ABC):
         first = setup.draft and self.first_releases.get(setup.draft.variant or setup.draft.method)
         return sentences(
             f"Written for {self.name} {self.release}.",
-            f"It has had {setup.draft.label} since {first}." if setup.draft and first else None,
+            f"Drafting with {setup.draft.label} came in {first}." if setup.draft and first else None,
             *more,
         )
 

@@ -74,6 +74,13 @@ _LONGEST_WINDOW = 65
 
 class Sglang(GpuServer):
     id, name, release = "sglang", "SGLang", "1.0.1"
+    first_releases: ClassVar = {
+        "eagle3": "0.4.4.post2",
+        "draft_model": "0.5.2",
+        "ngram": "0.5.3",
+        "dflash": "0.5.11",
+        "dspark": "0.5.16",
+    }
     prefills_alone = True
     families_without_mtp = words("minimax_m2 minimax_m3_vl")
     program, port, ready_path = "sglang", 30000, "/ready"

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from dspark_calc.catalog.hardware import Device
 from dspark_calc.core.results import Notice
@@ -65,6 +65,7 @@ _SAME_LENGTH = 0.02
 
 class Vllm(GpuServer):
     id, name, release = "vllm", "vLLM", "0.36.0"
+    first_releases: ClassVar = {"draft_model": "0.15.0", "dflash": "0.20.0", "dspark": "0.25.0"}
     program, port = "vllm", 8000
     version_argv, help_argv = ("vllm", "--version"), ("vllm", "serve", "--help=all")
     session_start = "Initializing (?:a V[01]|an) LLM engine"
@@ -235,6 +236,7 @@ def _speculative_config(setup: Setup, draft: Draft) -> str:
     config["num_speculative_tokens"] = draft.tokens
     if draft.method == "ngram":
         config["prompt_lookup_max"] = LOOKUP_MATCH_TOKENS
+    # Its help does not show the config's keys. This one came at about the same time as that option.
     if setup.samples_drafts and setup.here.has("--spec-method"):
         config["draft_sample_method"] = "probabilistic"
     if draft.adaptive:

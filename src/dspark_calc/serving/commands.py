@@ -212,6 +212,8 @@ def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
 
         trainer = TRAINERS.get(scenario.training.trainer)
         layout = trainer.checkpoint_layout if trainer else ""
+    elif drafter.model and stored_format_of(drafter.model) == "mlx":
+        layout = "mlx"
     return Draft(
         method=method.id,
         label=f"a {method.label.lower()}" if method.is_whole_model else method.label,
