@@ -13,12 +13,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 
 import dspark_calc as dc
 from dspark_calc.catalog.targets import PRESETS
-from dspark_calc.engines import Command, Local
+from dspark_calc.engines import Command
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.commands import launch_commands, trial_of
 
@@ -91,11 +92,12 @@ def cases_of(engine: str, root: Path) -> Iterator[dict[str, object]]:
             plan = dc.plan_serving(scenario)
             if not (trial := trial_of(scenario, plan)):
                 continue
-            paths = {}
             if kind := _DRAFTER_ARCHITECTURES.get(plan.drafter.method_id):
                 own = _drafter_config(plan, config["num_hidden_layers"])
-                paths[plan.drafter.id] = _folder(root, f"{target}-{drafter}", own, kind)
-            start = launch_commands(scenario, plan, Local(drafter_paths=paths))[-1]
+                plan = replace(
+                    plan, drafter=replace(plan.drafter, path=_folder(root, f"{target}-{drafter}", own, kind))
+                )
+            start = launch_commands(scenario, plan)[-1]
             measuring = [each for each in trial.commands if each.title == "Measure it" and drafter == "none"]
             for command in (start, *measuring):
                 yield _case(command, root, _COMPUTE_CAPABILITIES[scenario.serving.device[0]])

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 import traceback
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from unittest.mock import MagicMock, patch
 
@@ -17,6 +18,7 @@ GPU_PACKAGES = (
     "vllm._C_stable_libtorch",
     "vllm.vllm_flash_attn",
 )
+CONTEXT_OPTIONS = {"vllm": "--max-model-len", "sglang": "--context-length"}
 MEMORY_MIB = 180_000
 
 
@@ -48,6 +50,12 @@ def vllm_checker():
         num_compute_units = classmethod(lambda cls, device_id=0: 132)
 
     vllm.platforms.current_platform = Gpu()
+    for kernel in (
+        "cutlass_scaled_mm_supports_block_fp8",
+        "cutlass_scaled_mm_supports_fp8",
+        "cutlass_group_gemm_supported",
+    ):
+        patch(f"vllm._custom_ops.{kernel}", return_value=True).start()
     from vllm.benchmarks.serve import add_cli_args
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.entrypoints.cli.serve import make_arg_parser, validate_parsed_serve_args
@@ -111,6 +119,10 @@ def main():
         except (Exception, SystemExit):
             refused += 1
             print("REFUSED", *case["argv"], "\n", traceback.format_exc(limit=-2), flush=True)
+    # No model has such a context, so a check that takes it has not read the model's config.
+    with suppress(ValueError):
+        check([*cases[0]["argv"], CONTEXT_OPTIONS[sys.argv[1]], str(2**24)], cases[0]["capability"])
+        sys.exit("A context that cannot be served was accepted, so these checks show nothing.")
     print(f"{len(cases) - refused} of {len(cases)} commands were accepted.")
     sys.exit(bool(refused))
 

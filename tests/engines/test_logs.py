@@ -174,6 +174,12 @@ def test_each_benchmark_is_a_run_with_its_own_length_and_load():
     assert found == [(1, None, None, 125), (1, 4, 3, 250), (8, 3, 2.5, 200)]
 
 
+def test_results_as_json_keep_their_own_figures_in_any_order_of_keys():
+    results = {"mean_tpot_ms": 8.0, "completed": 32}, {"spec_decode_acceptance_length": 3.0} | VLLM_RESULT
+    runs = read_runs("\n".join(map(json.dumps, results)))
+    assert [(run.tokens_per_second, run.accepted_length) for run in runs] == [(125, None), (250, 3)]
+
+
 def test_each_start_of_a_server_is_a_run_with_its_drafter():
     other = VLLM_START.replace("'eagle3', model='AngelSlim/Qwen3-8B_eagle3', num_spec_tokens=7", "'qwen3_next_mtp'")
     runs = read_runs(f"{VLLM_START}{VLLM_LOG}\n{other}{printed.VLLM_LOG_WITHOUT_BONUS}")

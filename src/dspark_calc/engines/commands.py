@@ -65,7 +65,13 @@ def scripts(commands: Iterable[Command]) -> list[Script]:
         explained |= blanks.keys()
         asked = ", and ".join(f"{name} to {meaning}" for name, meaning in blanks.items())
         notes = dict.fromkeys(step.note for step in steps)
-        found.append(Script(title, " &&\n".join(step.text for step in steps), sentences(asked and f"In your shell, first set {asked}.", *notes)))
+        found.append(
+            Script(
+                title,
+                " &&\n".join(step.text for step in steps),
+                sentences(asked and f"In your shell, first set {asked}.", *notes),
+            )
+        )
     return found
 
 

@@ -131,7 +131,9 @@ class LlamaCpp(GgufEngine):
                 "The variable is --spec-draft-sampling probabilistic, in a form that older builds ignore."
                 if samples
                 else None,
-                "conda-forge's build 9222 is too old for this drafter." if draft and draft.reads_hidden_states else None,
+                "conda-forge's build 9222 is too old for this drafter."
+                if draft and draft.reads_hidden_states
+                else None,
                 "Run its RPC servers only on a network that you trust." if setup.machines > 1 else None,
             ),
         )

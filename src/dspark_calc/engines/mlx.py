@@ -142,6 +142,10 @@ class Mlx(Engine):
             ["--prompt", blank("PROMPT", "one of your real prompts")],
         )
 
+    def request_model(self, start: Command, listed: Sequence[str]) -> str:
+        """Its servers list every model in the hub's cache, and load whichever a request names."""
+        return "default_model" if start.argv[0] == self.program else start.argv[start.argv.index("--model") + 1]
+
     def counts_of(self, chunks: Sequence[Mapping[str, Any]]) -> Counts | None:
         timings, own = last_value(chunks, "timings"), last_value(chunks, "x_mlx_dspark")
         if timings.get("draft_rounds"):

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from dspark_calc.catalog.hardware import Device
@@ -31,8 +31,6 @@ class Local:
 
     host: str = ""
     port: int | None = None
-    drafter_paths: Mapping[str, str] = field(default_factory=dict)
-    """By the drafter's id."""
     folder: str = "models"
     """For downloads and conversions."""
     trust_remote_code: bool = False
@@ -258,6 +256,10 @@ class Engine(ABC):
     def methods_in(self, help_text: str) -> frozenset[str]:
         """Those of the installed build."""
         return frozenset(self.methods)
+
+    def request_model(self, start: Command, listed: Sequence[str]) -> str:
+        """What a request calls the model of a server that `start` began, given the ids that the server lists."""
+        return listed[0] if listed else ""
 
     def counts_of(self, chunks: Sequence[Mapping[str, Any]]) -> Counts | None:
         """From the JSON chunks of one response, over all of its steps."""

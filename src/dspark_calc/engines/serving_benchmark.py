@@ -19,6 +19,8 @@ _FIGURES = {
     "drafted": labelled("Draft tokens", '"spec_decode_draft_tokens'),
     "accepted": labelled("Accepted tokens", '"spec_decode_accepted_tokens'),
 }
+_NEXT_RESULT = r"Serving Benchmark Result|\}[^{}\"',]{0,200}\{"
+"""A table's title, or the gap between two JSON objects, whose keys may come in any order."""
 _SGLANGS = "Traffic request rate|Total input text tokens|retokenized|Accept length :"
 _NEAR_THE_LIMIT = 0.6
 """A run that keeps this share of its limit busy is a run at that limit: it only fills and drains at its ends."""
@@ -29,7 +31,7 @@ def is_sglangs(output: Output) -> bool:
 
 
 def results_in(output: Output) -> list[dict[str, float]]:
-    return output.records(_FIGURES)
+    return [result for part in output.sessions(_NEXT_RESULT) for result in part.records(_FIGURES)]
 
 
 def run_of(result: Mapping[str, float], tool: str) -> Run:

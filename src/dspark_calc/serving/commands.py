@@ -124,7 +124,7 @@ def _as_run_by(engine: Engine, setup: Setup) -> Setup:
 
 def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setup:
     target, memory, tokens = target_of(scenario.target), plan.memory, plan.acceptance.draft_tokens
-    setup = _setup(scenario, target, plan.drafter, plan.deployment.cluster, local)
+    setup = _setup(scenario, target, plan.drafter, plan.deployment.cluster)
     context, cache = _context_tokens(scenario.serving, plan, target.max_context_tokens)
     setup = replace(
         setup,
@@ -133,6 +133,7 @@ def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setu
         needed_memory_share=memory.used.total / memory.capacity_bytes,
         context_tokens=context,
         cache_tokens=cache,
+        local=local,
         draft=setup.draft and replace(setup.draft, tokens=tokens),
     )
     return _as_run_by(plan.deployment.engine, setup)
@@ -161,7 +162,7 @@ def _in_steps(tokens: float, rounded: Callable[[float], int]) -> int:
     return _CONTEXT_STEP_TOKENS * rounded(tokens / _CONTEXT_STEP_TOKENS)
 
 
-def _setup(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluster, local: Local | None = None) -> Setup:
+def _setup(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluster) -> Setup:
     """All that a refusal depends on. `_planned` adds the sizes."""
     inputs, stored = scenario.serving, stored_format_of(target)
     return Setup(
@@ -185,8 +186,7 @@ def _setup(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluste
         answer_tokens=inputs.answer_tokens,
         caches_prefixes=inputs.cached_prompt_share > 0,
         temperature=inputs.temperature,
-        draft=None if drafter.kind == "none" else _draft(scenario, drafter, local),
-        local=local,
+        draft=None if drafter.kind == "none" else _draft(scenario, drafter),
     )
 
 
@@ -205,7 +205,7 @@ def _target_checkpoint(inputs: TargetInputs, target: Target) -> Checkpoint:
     return Checkpoint(path=blank("MODEL", f"the {'path' if is_gguf else 'folder'} of {whose}"), name=name)
 
 
-def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
+def _draft(scenario: Scenario, drafter: Drafter) -> Draft:
     method, layout = drafter.method, drafter.layout
     if drafter.kind == "planned":
         from dspark_calc.training.trainers import TRAINERS
@@ -218,7 +218,7 @@ def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
         method=method.id,
         label=f"a {method.label.lower()}" if method.is_whole_model else method.label,
         tokens=drafter.usual_draft_tokens,
-        checkpoint=None if drafter.kind in ("bundled", "mtp", "ngram") else _drafter_checkpoint(drafter, local),
+        checkpoint=None if drafter.kind in ("bundled", "mtp", "ngram") else _drafter_checkpoint(drafter),
         reads_hidden_states=method.reads_hidden_states,
         is_whole_model=method.is_whole_model,
         trained_for=drafter.listing.target_id if drafter.listing else "",
@@ -234,9 +234,9 @@ def _draft(scenario: Scenario, drafter: Drafter, local: Local | None) -> Draft:
     )
 
 
-def _drafter_checkpoint(drafter: Drafter, local: Local | None) -> Checkpoint:
+def _drafter_checkpoint(drafter: Drafter) -> Checkpoint:
     name = drafter.id.removeprefix("./") or "drafter"
-    if path := _path(local.drafter_paths.get(drafter.id, drafter.path) if local else drafter.path):
+    if path := _path(drafter.path):
         return Checkpoint(path=path, name=name)
     if drafter.hub_id and (address := re.fullmatch(_HUB_ADDRESS, drafter.id)):
         size = drafter.model.weight_bytes if drafter.model else round(drafter.params * drafter.bits / 8)
