@@ -27,12 +27,10 @@ def memory_notices(job: Job, estimate: Estimate) -> Iterator[Notice]:
             yield _too_large(job, stage)
     if estimate.tight:
         wording = (
-            "The fit is tight: the run will take {taken_memory_bytes} of the card's {card_memory_bytes}. Such runs are "
+            "The fit is tight: the run takes all or nearly all of the card's {card_memory_bytes}. Such runs are "
             "slower, and can fail late as memory fragments."
         )
-        taken = max(stage.memory_bytes or 0 for stage in estimate.stages)
-        facts = {"taken_memory_bytes": taken, "card_memory_bytes": job.machine.capacity_bytes}
-        yield Notice("tight_fit", "warning", wording, facts)
+        yield Notice("tight_fit", "warning", wording, {"card_memory_bytes": job.machine.capacity_bytes})
 
 
 def _too_large(job: Job, stage: Stage) -> Notice:

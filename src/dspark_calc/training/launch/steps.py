@@ -156,7 +156,7 @@ def evaluation(job: Job, checkpoint: Word) -> Step:
     )
     note = (
         "It serves the new drafter on your held-out conversations, and needs this calculator and your serving engine. "
-        "After a pilot, enter the drafter's accepted length under Pilot."
+        f"After a pilot, enter the drafter's accepted length at k = {job.drafter.block_size} under Pilot."
     )
     return Step("Measure the accepted length", trial, note)
 

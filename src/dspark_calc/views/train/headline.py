@@ -80,9 +80,7 @@ def _memory(plan: TrainingPlan) -> Figure:
     share = plan.peak_memory_bytes / plan.capacity_bytes
     mood: Tone = "bad" if share > 1 else "caution" if plan.tight else "neutral"
     text, detail = memory(plan.peak_memory_bytes), f"{percent(share)} of {memory(plan.capacity_bytes)}"
-    return Figure(
-        "peak_memory_bytes", "Memory per GPU", plan.peak_memory_bytes, text, detail, "estimated", mood, "memory"
-    )
+    return Figure("peak_memory_bytes", "GPU memory", plan.peak_memory_bytes, text, detail, "estimated", mood, "memory")
 
 
 def _cache(plan: TrainingPlan) -> Figure:

@@ -54,7 +54,7 @@ def length_text(length: float, digits: int = 3) -> str:
 
 
 def length_column(plan: TrainingPlan) -> str:
-    return f"Accepted length, k = {plan.job.drafter.block_size}"
+    return f"Accepted length, k\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{plan.job.drafter.block_size}"
 
 
 def length_span(plan: TrainingPlan) -> str:
