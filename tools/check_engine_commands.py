@@ -60,7 +60,7 @@ def _drafter_config(plan: ServingPlan, target_layers: int) -> dict[str, object]:
     drafter = plan.drafter
     if drafter.model:
         return dict(drafter.model.config)
-    own = {"block_size": drafter.block_size + (not drafter.distils), "mask_token_id": 0}
+    own: dict[str, object] = {"block_size": drafter.block_size + (not drafter.distils), "mask_token_id": 0}
     own |= {"target_layer_ids": list(range(1, drafter.captured_layers + 1))}
     return {
         "model_type": "llama" if drafter.method.passes == "token" else "qwen3",

@@ -86,7 +86,7 @@ class Ollama(DesktopApp):
     def read(self, output: Output) -> list[Run]:
         answers = output.records(_VERBOSE)
         for each in output.records(_RESPONSE):
-            answer = {}
+            answer: dict[str, float] = {}
             for count, speed, key in ("prompt", "prompt_speed", "prompt_eval"), ("answer", "speed", "eval"):
                 if each.get(f"{key}_count") and each.get(f"{key}_duration"):
                     answer |= {count: each[f"{key}_count"], speed: 1e9 * each[f"{key}_count"] / each[f"{key}_duration"]}

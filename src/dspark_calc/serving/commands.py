@@ -200,7 +200,7 @@ def _target_checkpoint(inputs: TargetInputs, target: Target) -> Checkpoint:
     is_tuned = inputs.relation in ("fine_tune", "retrained") and (name == inputs.base if inputs.base else is_published)
     is_repacked = is_published and inputs.weight_bits is not None and target.weight_bits < _WIDEST_QUANTIZED_BITS
     if address and not (is_tuned or is_repacked) and is_gguf == bool(address[3]):
-        return Checkpoint(*address.groups(""), name=name, stored_bytes=target.weight_bytes)
+        return Checkpoint(address[1], address[2] or "", address[3] or "", name=name, stored_bytes=target.weight_bytes)
     whose = f"your {'fine-tune' if is_tuned else 'copy'} of {name}" if is_tuned or is_repacked else name or "your model"
     return Checkpoint(path=blank("MODEL", f"the {'path' if is_gguf else 'folder'} of {whose}"), name=name)
 
