@@ -36,6 +36,7 @@ def test_an_edit_during_the_search_wins(warm_page):
 
 def test_the_trial_leads_to_the_field_for_its_result(warm_page):
     page = opened(warm_page, Scenario())
+    page.get_by_text("Or measure by hand").click()
     page.get_by_role("button", name="Paste the result").click()
     expect(control(page, "serving.log")).to_be_focused()
     assert read_permalink(page.url).serving.drafter == decide(Scenario()).recommended

@@ -177,7 +177,7 @@ class TestMeasurements:
         decision, report = dc.decide(entered), shown(entered)
         for option in map(decision.option, (first.id, second.id)):
             assert option.basis == "measured" and option.speedup < 1 and option.id != decision.recommended
-            assert any(row.startswith(option.id) and "measured" in row for row in rows(report))
+            assert any(row.startswith(option.id) and "Measured" in row for row in rows(report))
         assert decision.option("ngram").basis == "calibrated"
         assert "measurements" in [section.id for section in report.sections]
 

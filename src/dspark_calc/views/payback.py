@@ -1,12 +1,11 @@
 """The Payback view: is it worth it?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 
 from dspark_calc.core.results import Changes, Notice
-from dspark_calc.decision import best_free, free_options
 from dspark_calc.payback import PaybackPlan, plan_payback
 from dspark_calc.payback.plan import GPU_TIME, ONLY_ONE_MEETS_FLOOR, TRAINING, WAITING, Case
 from dspark_calc.render import formats
@@ -29,7 +28,7 @@ from dspark_calc.render.blocks import (
 )
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views.decide.words import phrase, threshold
+from dspark_calc.views.decide.words import threshold
 from dspark_calc.views.serve.examples import NEMOTRON_ON_A_SPARK
 
 Money = Callable[[float], str]
@@ -64,7 +63,7 @@ def report(scenario: Scenario) -> Report:
     money = partial(formats.money, currency=plan.currency, digits=None if plan.saving_from == "typed" else 2)
     sections = [_years(plan, money), _value(plan, money), _costs(plan)]
     sections += [_per_task(plan)] if plan.basis == "waiting" else []
-    sentence, tone, notices = _sentence(plan, money), _tone(plan), (*plan.notices, *_against_free(scenario, plan))
+    sentence, tone, notices = _sentence(plan, money), _tone(plan), plan.notices
     figures = [*_verdict_figures(plan, money), *_saving_figures(plan, money)]
     if plan.is_example_volume and plan.break_even_tasks_per_year:
         volume = _volume_figure(plan)
@@ -82,19 +81,6 @@ def _volume_figure(plan: PaybackPlan) -> Figure:
         key, label, volume = "break_even_requests_per_day", "Requests a day", plan.break_even_requests_per_day
     text = "No number" if volume is None else threshold(volume)
     return Figure(key, label, volume, text, "to break even in the first year", opens="costs")
-
-
-def _against_free(scenario: Scenario, plan: PaybackPlan) -> Iterator[Notice]:
-    """Training that pays back here may still lose to a drafter that costs nothing."""
-    if TRAINING not in plan.one_off.terms or plan.saving_from in ("typed", "does_not_fit"):
-        return
-    free = best_free(scenario, free_options(scenario))
-    if free.draft_tokens and free.kind != plan.saving_from:
-        wording = (
-            "Without any training, {name} makes answers {gain_ratio} as fast. Decide weighs training against that."
-        )
-        facts: dict[str, float | str] = {"name": phrase(free), "gain_ratio": float(f"{free.speedup:.2g}")}
-        yield Notice("free_option", "note", wording, facts, "Use that instead", free.changes)
 
 
 def _example_notice(scenario: Scenario, plan: PaybackPlan) -> Notice:

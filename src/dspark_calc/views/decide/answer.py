@@ -110,7 +110,7 @@ def _on_setup(scenario: Scenario, decision: Decision) -> str:
     setup = next((each for each in decision.setups if (each.gain or 0) > bar and not each.may_alter_answers), None)
     if setup is None:
         return ""
-    return f"You would gain more from {words.setup_text(scenario, setup)}."
+    return f"The setup matters more: try {words.setup_text(scenario, setup)}."
 
 
 def _on_training(decision: Decision) -> str:

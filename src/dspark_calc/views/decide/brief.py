@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from dspark_calc.decision import Decision
+from dspark_calc.decision import Decision, Option
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Bullets, Cell, Paragraph, Pieces, Row, Table
 from dspark_calc.render.markdown import block_markdown, escaped
@@ -45,11 +45,13 @@ def _parts(scenario: Scenario, decision: Decision) -> Iterator[tuple[str, list[P
         yield "Why", [Bullets(warnings)]
         return
     yield "Goal and cost", [Bullets(list(_needs(scenario, decision)))]
-    options = table.options_table(
-        scenario, decision, [each for each in table.leading(scenario, decision) if each.available]
-    )
+    able = [each for each in table.leading(scenario, decision) if each.available]
+    options = table.options_table(scenario, decision, able)
     why = " ".join(reasons.reasons(scenario, decision))
-    yield "Options", [plain_table(replace(options, rows=list(map(_named, options.rows)))), Paragraph(f"{_TERMS} {why}")]
+    yield (
+        "Options",
+        [plain_table(replace(options, rows=list(map(_named, options.rows, able)))), Paragraph(f"{_TERMS} {why}")],
+    )
     if setups := [plain_table(each) for each in table.setups_blocks(scenario, decision) if isinstance(each, Table)]:
         yield "Setup", [*setups]
     yield "Assumptions", [Bullets(list(_assumptions(scenario, decision)))]
@@ -59,10 +61,10 @@ def _parts(scenario: Scenario, decision: Decision) -> Iterator[tuple[str, list[P
     yield "Next step", [Paragraph(" ".join(steps) or reasons.last_step(decision))]
 
 
-def _named(row: Row) -> Row:
-    """Without the settings under its name, which only an engineer needs."""
-    first, *rest = row.cells
-    return replace(row, cells=[first.text if isinstance(first, Cell) else first, *rest])
+def _named(row: Row, option: Option) -> Row:
+    """With how sure it is, but without the settings, which only an engineer needs."""
+    _, *rest = row.cells
+    return replace(row, cells=[Cell(words.name_and_cost(option), detail=option.basis), *rest])
 
 
 def _chosen(scenario: Scenario, path: str) -> str:

@@ -15,6 +15,7 @@ from dspark_calc.render.blocks import (
     Block,
     Bullets,
     Chart,
+    Code,
     Paragraph,
     Pieces,
     Point,
@@ -54,7 +55,16 @@ def sections_of(scenario: Scenario, decision: Decision) -> list[Section]:
 
 
 def _start(scenario: Scenario, choice: Option) -> Section:
-    return replace(trial.start(scenario.changed(choice.changes), choice.outcome), folded=False)
+    """The one command that starts it, with whatever must come before folded away."""
+    whole = trial.start(scenario.changed(choice.changes), choice.outcome)
+
+    def later() -> Pieces[Sequence[Block]]:
+        blocks = (yield from whole.later()) if whole.later else ()
+        last = max((at for at, block in enumerate(blocks) if isinstance(block, Code)), default=0)
+        before = [Section("preparation", "First get its files", blocks[:last], folded=True)] if last else []
+        return [*before, *blocks[last:]]
+
+    return replace(whole, later=later, folded=False)
 
 
 def _more(scenario: Scenario, decision: Decision, options: Sequence[Option]) -> Pieces[Sequence[Block]]:
@@ -92,7 +102,8 @@ def _next(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
 
 def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     yield
-    bar, recipes = NOTICEABLE * reasons.rival(scenario, decision).gain, decision.training.recipes
+    rival, recipes = reasons.rival(scenario, decision), decision.training.recipes
+    bar = NOTICEABLE * rival.gain
     by_kind = ([each for each in recipes if each.kind == kind] for kind in PAID)
     lines = [
         list(unbeaten(kind, cost=lambda each: each.one_off_cost or 0, gain=lambda each: each.gain))
@@ -103,7 +114,7 @@ def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
         Series(words.name(line[0]), list(map(_paid_point, line)), "line" if line[1:] else "rings") for line in lines
     ]
     free = [each for each in table.leading(scenario, decision) if each.available and not each.is_paid]
-    points = [Point(0, each.gain, words.name(each), each is decision.best_free, changes=each.changes) for each in free]
+    points = [Point(0, each.gain, words.name(each), each is rival, changes=each.changes) for each in free]
     label = "Whole-answer speedup" if decision.ranked_by == "speed" else "Tokens a replica, over no drafter"
     x = Axis("Training bill, dollars", rule=scenario.training.budget_usd, rule_label="budget")
     y = Axis(label, rule=bar, rule_label="noticeably better than free")

@@ -61,7 +61,7 @@ def options_table(
 
 def _outcome_columns(scenario: Scenario) -> list[str]:
     inputs, is_priced = scenario.serving, shows_prices(scenario)
-    at_floor = ", at your floor" * bool(inputs.min_tokens_per_second)
+    at_floor = " at floor" * bool(inputs.min_tokens_per_second)
     first = f"Per M tokens{at_floor}" if is_priced else f"Tokens/s{at_floor}"
     return [first, *["A month" if is_priced else "Replicas"] * bool(inputs.requests_per_day)]
 
@@ -74,8 +74,8 @@ def _outcome_cells(scenario: Scenario, option: Option, price_ranges: bool = True
     floor = inputs.min_tokens_per_second
     users = f"{formats.plural(fleet.users, 'user')} a replica" if floor else ""
     if is_priced:
-        ends = option.outcome.price_range if price_ranges else None
-        cells = [Cell(price(option.price), detail=", ".join(filter(None, [words.price_span(ends), users])))]
+        ends = option.outcome.price_range if price_ranges and not floor else None
+        cells = [Cell(price(option.price), detail=users or words.price_span(ends))]
     else:
         rate = fleet.tokens_per_second_per_user if floor else option.outcome.tokens_per_second_per_user
         cells = [Cell(speed(rate or 0, measured=option.basis == "measured"), detail=users)]
@@ -89,12 +89,10 @@ def _row(scenario: Scenario, option: Option, recommended: bool, price_ranges: bo
     if not (option.speedup and option.speedup_low and option.speedup_high):
         return Row([words.name(option), formats.notice_text(option.reason) if option.reason else ""], unavailable=True)
     gain = Range(option.speedup_low, option.speedup, option.speedup_high)
-    spread = f"{times_range(gain.low, gain.high)}, " if gain.low < gain.high else ""
-    basis = "as you entered it" if option.kind == "existing" else option.basis
-    title = f"{words.name(option)}, for {words.cost_text(option)}" if option.is_paid else words.name(option)
+    spread = times_range(gain.low, gain.high) if gain.low < gain.high else ""
     cells = [
-        Cell(title, detail=_detail(option)),
-        Cell(times(gain.middle, 2), tone="bad" if gain.middle < 1 else "neutral", detail=spread + basis, range=gain),
+        Cell(words.name_and_cost(option), detail=_detail(option)),
+        Cell(times(gain.middle, 2), tone="bad" if gain.middle < 1 else "neutral", detail=spread, range=gain),
         *_outcome_cells(scenario, option, price_ranges),
     ]
     action = Action("Use", option.changes, view="train" if option.is_paid else "serve", option=option.id)
@@ -103,9 +101,10 @@ def _row(scenario: Scenario, option: Option, recommended: bool, price_ranges: bo
 
 def _detail(option: Option) -> str:
     plan = option.outcome
-    parts = [f"{formats.plural(plan.host_layers, 'layer')} on the host"] if plan.host_layers else []
+    basis = "As you entered it" if option.kind == "existing" else option.basis.capitalize()
+    host = f"; {formats.plural(plan.host_layers, 'layer')} on the host" if plan.host_layers else ""
     if not option.draft_tokens:
-        return "".join(parts)
+        return basis + host
     acceptance = plan.acceptance
     source = {"publisher": " by its publisher", "inferred": ", inferred"}.get(acceptance.evidence, "")
     source = (
@@ -116,7 +115,8 @@ def _detail(option: Option) -> str:
         else source
     )
     what = words.amount_text(option) if option.recipe else plan.drafter.method.label if option.id != option.kind else ""
-    return "; ".join(filter(None, [what, f"k = {option.draft_tokens}, length {acceptance.length:.1f}{source}", *parts]))
+    length = f"k = {option.draft_tokens}, length {acceptance.length:.1f}{source}"
+    return f"{basis}. {'; '.join(filter(None, [what, length]))}{host}"
 
 
 def setups_blocks(scenario: Scenario, decision: Decision) -> list[Block]:
@@ -138,9 +138,11 @@ def setups_blocks(scenario: Scenario, decision: Decision) -> list[Block]:
 
 
 def _setup_cell(scenario: Scenario, decision: Decision, setup: Setup) -> Cell:
+    span = words.price_span(setup.option.outcome.price_range) if shows_prices(scenario) else ""
     details = [
         "" if setup.recommended == decision.recommended else f"With {words.phrase(setup.option)}.",
         "Can alter the answers: check their quality." if setup.may_alter_answers else "",
+        f"{span} for a million tokens." if scenario.serving.min_tokens_per_second and span else "",
     ]
     return Cell(words.capitalized(words.setup_text(scenario, setup)), detail=" ".join(filter(None, details)))
 

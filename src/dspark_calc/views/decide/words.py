@@ -33,6 +33,10 @@ def name(option: Option) -> str:
     return _names(option)[0]
 
 
+def name_and_cost(option: Option) -> str:
+    return f"{name(option)}, for {cost_text(option)}" if option.is_paid else name(option)
+
+
 def phrase(option: Option) -> str:
     return _names(option)[1]
 
