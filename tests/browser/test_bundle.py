@@ -41,7 +41,7 @@ def test_the_bundle_is_bytecode_without_the_native_parts(warm_page):
     bundled = warm_page().workers[0].evaluate("(source) => pyodide.runPython(source)", listing).split()
     assert "dspark_calc/page/worker.pyc" in bundled
     unwanted = re.compile(
-        r"\.py$|^dspark_calc/(accuracy|cli|site|checkpoints|hubs/clients)\b|^(unittest|email|sqlite3)/"
+        r"\.py$|^dspark_calc/(accuracy|cli|site|loading|trial|hubs/clients)\b|^(unittest|asyncio|sqlite3)/"
     )
     assert [path for path in bundled if unwanted.search(path)] == []
 

@@ -78,15 +78,22 @@ def _read(root: Path, paths: Iterable[Path]) -> dict[str, bytes]:
 
 def _stage_package(work: Path) -> Path:
     """A copy of the package as the browser needs it: without its native parts, and with compiled templates."""
-    for source in [*PACKAGE.rglob("*.py"), *PACKAGE.glob("catalog/*.json"), *PACKAGE.glob("training/**/*.json")]:
-        path = source.relative_to(PACKAGE.parent)
-        module = ".".join(path.with_suffix("").parts)
-        if not any(f"{module}.".startswith(f"{native}.") for native in NATIVE_MODULES):
-            (work / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, work / path)
+    sources = [source for source in PACKAGE.rglob("*.py") if not _is_native(source)]
+    code = "".join(source.read_text(encoding="utf-8") for source in sources)
+    # Many of the catalog's runs are read only for Accuracy, which the build renders.
+    tables = [table for table in PACKAGE.glob("catalog/*.json") if f'"{table.stem}"' in code or "judged" in table.stem]
+    for source in [*sources, *tables, *PACKAGE.glob("training/**/*.json")]:
+        copy = work / source.relative_to(PACKAGE.parent)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
     package = work / PACKAGE.name
     environment().compile_templates(package / "compiled_templates", zip=None, ignore_errors=False)
     return package
+
+
+def _is_native(source: Path) -> bool:
+    module = ".".join(source.relative_to(PACKAGE.parent).with_suffix("").parts)
+    return any(f"{module}.".startswith(f"{native}.") for native in NATIVE_MODULES)
 
 
 def _archive(files: Mapping[str, bytes]) -> bytes:
