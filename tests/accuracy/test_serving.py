@@ -13,7 +13,7 @@ from dspark_calc.catalog import load
 from dspark_calc.forward.constants import FITTED
 from dspark_calc.render.blocks import Section
 from dspark_calc.serving import quick_plan
-from dspark_calc.views.accuracy_serving import serving_headline, serving_sections
+from dspark_calc.views.accuracy.serving import serving_headline, serving_sections
 from tools import fit_serving
 
 ROWS = {row["id"]: row for row in load("serving_runs")["runs"]}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.decision import Option
+from dspark_calc.drafter.methods import METHODS
 
 TIE = judged("advice.measured_gain")
 """Options within this factor of each other are equally good."""
@@ -29,7 +30,8 @@ class Hope(NamedTuple):
 
 def most_speedup(option: Option) -> float:
     """One estimate in ten is above its range, too many to drop an option by. This is twice as far out."""
-    return (option.speedup_high or 0) ** 2 / (option.speedup or 1)
+    most = (option.speedup_high or 0) ** 2 / (option.speedup or 1)
+    return most if METHODS[option.method].has_weights else max(most, judged("trial.lookup_reach"))
 
 
 def draft_lengths_of(option: Option) -> range:

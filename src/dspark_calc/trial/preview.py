@@ -10,7 +10,7 @@ from dspark_calc.engines.commands import Download
 from dspark_calc.render.formats import notice_text
 from dspark_calc.serving import ServingPlan
 from dspark_calc.trial.bench import Sizes
-from dspark_calc.trial.record import PLAIN, Run, Setting
+from dspark_calc.trial.record import PLAIN, Run
 from dspark_calc.trial.search import candidates
 from dspark_calc.trial.setup import Ready
 
@@ -45,8 +45,9 @@ class Preview:
 def preview_of(ready: Ready) -> Preview:
     record, servers = ready.search.record, ready.servers
     able: dict[str, tuple[Option, tuple[Command, ...]]] = {}
-    for option in [] if servers.running_at else candidates(record.start):
-        setting = Setting(option.id, option.draft_tokens, record.users)
+    options = [] if servers.running_at else candidates(record.start)
+    for option in sorted(options, key=lambda each: (each.id != PLAIN, each.id not in ready.search.named, -each.gain)):
+        setting = record.first_setting(option)
         if reason := notice_text(option.reason) if option.reason else servers.why_not(record.on(setting)):
             if option.id == PLAIN:
                 raise InputError(f"The model cannot be started. {reason} Give its file or folder with --config.")
@@ -58,7 +59,7 @@ def preview_of(ready: Ready) -> Preview:
     return Preview(
         engine=servers.engine.id,
         version=ready.version,
-        starts=tuple(Start(id, option.draft_tokens, commands[-1].text) for id, (option, commands) in able.items()),
+        starts=tuple(Start(*record.first_setting(option)[:2], commands[-1].text) for option, commands in able.values()),
         preparation=tuple(step.text for step in steps),
         downloads=tuple(dict.fromkeys(step.download for step in steps if step.download)),
         expected_seconds=min(_expected_seconds(ready, [option for option, _ in able.values()]), servers.budget_seconds),

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from dspark_calc.core.results import Changes, Range
+from dspark_calc.decision import Option
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import Measurement, with_measurement
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
@@ -91,6 +92,12 @@ class Record:
     @property
     def users(self) -> int:
         return self.start.serving.users_per_replica
+
+    def first_setting(self, option: Option) -> Setting:
+        """At its best k, unless the user has typed one for it."""
+        is_chosen = self.choices[option.id].changes.keys() <= {"serving.draft_tokens"} and option.draft_tokens
+        typed = self.start.serving.draft_tokens if is_chosen else None
+        return Setting(option.id, typed or option.draft_tokens, self.users)
 
     def on(self, setting: Setting, scenario: Scenario | None = None) -> Scenario:
         load = {} if setting.users == self.users else {"serving.users": setting.users, "serving.replicas": 1}

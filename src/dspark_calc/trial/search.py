@@ -136,7 +136,7 @@ class Search:
         for option in candidates(scenario):
             if option.id == PLAIN or option.id not in self.record.choices or not option.available:
                 continue
-            setting = Setting(option.id, option.draft_tokens, self.record.users)
+            setting = self.record.first_setting(option)
             runs = {run.draft_tokens or 0: run.speedup or 0 for run in self.record.runs_of(option.id)}
             if any(runs.values()):
                 expected_at = partial(self._expected, scenario, setting)
@@ -146,7 +146,7 @@ class Search:
             elif reason := self.bench.why_not(self.record.on(setting)):
                 self.record.skip(setting._replace(draft_tokens=None), reason)
             else:
-                yield Hope(option.id, option.draft_tokens or 1, option.speedup or 0, most_speedup(option))
+                yield Hope(option.id, setting.draft_tokens or 1, option.speedup or 0, most_speedup(option))
 
     def _expected(self, scenario: Scenario, setting: Setting, draft_tokens: int) -> float:
         with suppress(InputError):

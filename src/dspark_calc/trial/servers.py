@@ -70,11 +70,12 @@ class Servers:
     def measure(self, scenario: Scenario, is_enough: Callable[[Sequence[Answer]], bool]) -> Sample:
         if self.running_at:
             return self._replay(self.running_at, self.model, scenario, is_enough)
-        with self._server(scenario) as endpoint:
-            return self._replay(endpoint, next(iter(endpoint.model_ids()), ""), scenario, is_enough)
+        with self._server(scenario) as (endpoint, model):
+            return self._replay(endpoint, model, scenario, is_enough)
 
     @contextmanager
-    def _server(self, scenario: Scenario) -> Iterator[Endpoint]:
+    def _server(self, scenario: Scenario) -> Iterator[tuple[Endpoint, str]]:
+        """Gives its address, and what it calls the model."""
         if not (commands := self.commands(scenario)):
             raise NotPrepared(f"{self.engine.name} cannot run this here.")
         self._prepare(commands[:-1])
@@ -83,7 +84,7 @@ class Servers:
         with running(_arguments(start), _environment(start)) as server:
             with self._timed("starting", scenario.serving.users_per_replica) as tick:
                 server.wait_until(lambda: endpoint.get(self.engine.ready_path) is not None, tick)
-            yield endpoint
+            yield endpoint, self.engine.request_model(start, endpoint.model_ids())
 
     def _prepare(self, steps: Sequence[Command]) -> None:
         """Its time is not the trial's: a download can take longer than all the runs."""

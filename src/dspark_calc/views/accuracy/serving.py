@@ -148,7 +148,7 @@ def _speedup_table() -> Table:
                 f"{alone.runs} from {alone.sources}",
                 formats.percent(alone.median_error),
                 formats.percent(alone.worst_fifth_error),
-                _signed(alone.bias),
+                signed(alone.bias),
                 f"{alone.in_range} of {alone.runs}",
                 formats.percent(anchored.median_error),
             ]
@@ -224,7 +224,7 @@ def _speedup_runs(scored: Sequence[Scored]) -> list[Block]:
     return [Table("", columns, list(map(_run_row, scored)), (0, 1, 2), sortable=True), Paragraph(note, quiet=True)]
 
 
-def _signed(error: float) -> str:
+def signed(error: float) -> str:
     return f"{error:+z.0%}".replace("-", "−")
 
 
@@ -242,7 +242,7 @@ def _run_row(scored: Scored) -> Row:
             Cell(times(run.speedup, 2), run.speedup),
             Cell(times(predicted.middle, 2), predicted.middle),
             Cell(times_range(predicted.low, predicted.high), predicted.low),
-            Cell(_signed(prediction.error), abs(prediction.error), tone="neutral" if prediction.is_in_range else "bad"),
+            Cell(signed(prediction.error), abs(prediction.error), tone="neutral" if prediction.is_in_range else "bad"),
         ]
     )
 
@@ -278,7 +278,7 @@ def _plain_runs() -> Table:
         writers = (formats.duration, formats.significant, formats.duration)
         for measured, ours, write in zip(run.measured, predicted_speeds()[run], writers, strict=True):
             error = ours / measured - 1 if ours and measured else 0
-            cells.append(Cell(f"{write(measured)} ({_signed(error)})", abs(error)) if measured else "–")
+            cells.append(Cell(f"{write(measured)} ({signed(error)})", abs(error)) if measured else "–")
         rows.append(Row(cells))
     columns = ["Target", "Served on", "Users", "TPOT", "Tokens/s in all", "TTFT"]
     return Table("As measured, with our error in brackets", columns, rows, (0, 1), sortable=True)
@@ -295,7 +295,7 @@ def _host_runs() -> list[Block]:
             f"{run.hardware}, {run.engine}",
             Cell(f"{layers} of {deployment.target.layers}", layers),
             *(Cell(formats.significant(speed), speed) for speed in (measured, ours)),
-            Cell(_signed(ours / measured - 1), abs(ours / measured - 1)),
+            Cell(signed(ours / measured - 1), abs(ours / measured - 1)),
         ]
         rows.append(Row(cells))
     columns = ["Shape of the target", "GPU and host memory", "Layers on the host", "Tokens/s", "Predicted", "Error"]
