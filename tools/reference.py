@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dspark_calc.datasets.summary import DataSetSummary
 from dspark_calc.decision import Decision, Option
+from dspark_calc.decision.setups import Setup
 from dspark_calc.ledger import Ledger
 from dspark_calc.payback import PaybackPlan
 from dspark_calc.render.blocks import Row, Table, finish
@@ -20,6 +21,8 @@ from dspark_calc.serving.capacity import Fleet
 from dspark_calc.serving.result import Timing
 from dspark_calc.target import TargetSummary
 from dspark_calc.training import TrainingPlan
+from dspark_calc.trial.record import Run
+from dspark_calc.trial.result import Trial
 from dspark_calc.views.accuracy import headline_table
 from dspark_calc.views.registry import report_of
 
@@ -27,6 +30,7 @@ ROOT = Path(__file__).parents[1]
 RESULTS = {
     "decide": Decision,
     "decide, each of its options": Option,
+    "decide, each of its setups": Setup,
     "target": TargetSummary,
     "train": TrainingPlan,
     "drafter and ledger": Ledger,
@@ -35,12 +39,14 @@ RESULTS = {
     "serve, in capacity": Fleet,
     "payback": PaybackPlan,
     "data": DataSetSummary,
+    "trial": Trial,
+    "trial, each of its runs": Run,
 }
 OPENING = "# Inputs and JSON keys\n\n`python -m tools.reference` writes this page from the code.\n"
 ACCURACY_OPENING = """# Accuracy
 
 `python -m tools.reference` writes this page from the Accuracy view, which also lists every run with its source
-(`dspark-calc accuracy --show all`). The methods are in [serving.md](serving.md), [acceptance.md](acceptance.md) and
+(`dspark-calc accuracy --show all`). The methods are in [timing.md](timing.md), [acceptance.md](acceptance.md) and
 [training.md](training.md).
 """
 KEYS = """## JSON keys

@@ -1,9 +1,10 @@
-"""The trial on conda-forge's llama.cpp, with SmolLM2."""
+"""The trial on conda-forge's llama.cpp and Ollama, with SmolLM2."""
 
 import json
+import subprocess
 
 import pytest
-from real_models import ENVIRONMENT, smollm2_gguf
+from real_models import ENVIRONMENT, ollama, smollm2_gguf
 
 import dspark_calc as dc
 from tools.programs import find_program
@@ -33,3 +34,21 @@ def test_llama_cpp_is_measured_without_a_drafter_with_lookup_and_with_a_small_mo
     scenario = dc.read_permalink(trial["link"])
     assert (scenario.serving.engine, scenario.serving.device) == ("llama_cpp", ("cpu",))
     assert dc.decide(scenario).option(trial["recommended"]).basis == "measured"
+
+
+@pytest.mark.skipif(not find_program("ollama"), reason="Ollama is not installed")
+def test_ollama_is_measured_by_its_address(machine):
+    gguf, prompts = smollm2_gguf("135M"), machine.folder / "prompts.jsonl"
+    prompts.write_text("".join(json.dumps({"prompt": f"Say more about this: {text}"}) + "\n" for text in TEXTS))
+    (machine.folder / "Modelfile").write_text(f"FROM {gguf}\nPARAMETER num_thread 1\n")
+    with ollama(machine.folder) as (port, environment):
+        for name in ("smol", "another"):
+            subprocess.run(["ollama", "create", name], cwd=machine.folder, env=environment, check=True)
+        options = ("--config", gguf, "--prompts", prompts, "--use", "plain", "--url", f"http://127.0.0.1:{port}")
+        settings = {"engine": "ollama", "answer_tokens": 12, "temperature": 0}
+        assert "smol:latest" in machine.run(*options, **settings).stderr
+        trial = machine.trial(*options, "--set", "target.name=smol", **settings)
+    [run] = trial["runs"]
+    assert (run["option"], run["status"], run["prompts"]) == ("plain", "ok", len(TEXTS))
+    served = dc.plan_serving(dc.read_permalink(trial["link"]))
+    assert 1 / served.tpot_seconds == pytest.approx(run["tokens_per_second_per_user"], rel=1e-3)
