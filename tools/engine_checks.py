@@ -56,6 +56,12 @@ def vllm_checker():
         "cutlass_group_gemm_supported",
     ):
         patch(f"vllm._custom_ops.{kernel}", return_value=True).start()
+    from vllm.triton_utils import triton
+
+    # Without a GPU it has a placeholder for Triton, whose configs the recurrent models' modules cannot read.
+    triton.Config = lambda kwargs, **options: argparse.Namespace(
+        kwargs=kwargs, **{"num_stages": 3, "num_warps": 4} | options
+    )
     from vllm.benchmarks.serve import add_cli_args
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.entrypoints.cli.serve import make_arg_parser, validate_parsed_serve_args

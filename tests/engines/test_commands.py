@@ -267,6 +267,7 @@ DESK = {"device": "rtx_4090", "weight_format": "gguf"}
         ("Qwen3-4B", {"engine": "mlx"}, {}),
         ("Qwen3-4B", {"engine": "llama_cpp", "users": 300}, {}),
         ("Qwen3-4B", {"count": 3}, {}),
+        ("Qwen3-32B", {"count": 4, "drafter": "Qwen/Qwen2.5-0.5B-Instruct"}, {}),
         ("Qwen3-4B", {}, {"drafter.markov_head": "rnn"}),
         ("Qwen3-30B-A3B", {"engine": "llama_cpp", "count": 2, "split": "expert"}, {}),
         ("GLM-4.7", {"device": "b200", "count": 8, "drafter": "planned"}, {}),

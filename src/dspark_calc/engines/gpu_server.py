@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dspark_calc.core.results import Notice
 from dspark_calc.engines.checkpoints import Checkpoint, cached
 from dspark_calc.engines.commands import Command, blank
-from dspark_calc.engines.model import Draft, Engine, Setup, words
+from dspark_calc.engines.model import NO_DRAFTER, Draft, Engine, Setup, words
 
 RANK = blank("RANK", "the number of this machine, from 0")
 FIRST_HOST = blank("FIRST_HOST", "the address of machine 0")
@@ -43,6 +43,9 @@ class GpuServer(Engine):
     def draft_refusals(self, setup: Setup, draft: Draft) -> Iterator[Notice]:
         yield from self.without_hook(setup, draft)
         yield from self.without_mtp(setup, draft, has_code=setup.family not in self.families_without_mtp)
+        if draft.is_whole_model and setup.split == "tensor" and draft.heads % setup.count:
+            wording = f"{{engine}} cannot split the draft model's {draft.heads} heads over {setup.count} devices."
+            yield self.refusal("uneven_draft_heads", wording, *NO_DRAFTER)
         if draft.layout == "deepspec" and draft.method == "eagle3":
             yield self.refusal("drafter_layout", "{engine} does not know the architecture of DeepSpec's EAGLE-3.")
         if name := _FORMATS_OF_OTHERS.get(draft.layout):

@@ -58,6 +58,7 @@ class Draft:
     trained_for: str = ""
     """Its target's hub id, where that is known."""
     bits: float = 16
+    heads: int = 0
     vocab_size: int = 0
     context_limit_tokens: int | None = None
     layout: str = ""
