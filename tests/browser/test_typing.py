@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from on_page import drop, expect_report
 
 from dspark_calc import InputError, Scenario, config_changes, preset_changes, target_of, write_permalink
@@ -83,6 +83,19 @@ def is_readable(path, text):
         return False
 
 
+ACTIONS = []
+
+
+def action(weight=1, **arguments):
+    """Hypothesis leaves out a random share of a machine's rules in each run, which a few runs cannot afford."""
+
+    def add(method):
+        ACTIONS.extend(st.tuples(st.just(method.__name__), st.fixed_dictionaries(arguments)) for _ in range(weight))
+        return method
+
+    return add
+
+
 class User(RuleBasedStateMachine):
     def __init__(self, page, site_url):
         super().__init__()
@@ -134,20 +147,17 @@ class User(RuleBasedStateMachine):
         control.evaluate(UNFOLD)
         return control
 
-    def tab(self, name):
-        self.page.get_by_role("radio", name=name).check()
-
-    @rule(view=st.sampled_from(VIEWS))
+    @action(view=st.sampled_from(VIEWS))
     def switch_view(self, view):
         self.page.click(f"nav [data-view={view}]")
         self.expect_only()
 
-    @rule(name=st.sampled_from(["Preset", "Hub", "Paste", "Manual"]))
+    @action(name=st.sampled_from(["Preset", "Hub", "Paste", "Manual"]))
     def switch_tab(self, name):
-        self.tab(name)
+        self.page.get_by_role("radio", name=name).check()
         self.expect_only()
 
-    @rule(choice=pairs(TYPED))
+    @action(3, choice=pairs(TYPED))
     def type_in(self, choice):
         (view, path), text = choice
         self.retype(self.control(view, path), text)
@@ -158,7 +168,7 @@ class User(RuleBasedStateMachine):
         control.press_sequentially(text)
         control.blur()
 
-    @rule(choice=pairs(MANUAL))
+    @action(2, choice=pairs(MANUAL))
     def type_in_manual(self, choice):
         name, text = choice
         self.switch_tab("Manual")
@@ -166,33 +176,33 @@ class User(RuleBasedStateMachine):
         came_with_shape = self.fields["target.name"] not in TYPED["train", "target.name"]
         self.expect_only({f"typed.{name}": text}, SHAPE - MANUAL_FIELDS | {*["target.name"] * came_with_shape})
 
-    @rule(config=st.sampled_from(CONFIGS), is_cut=st.booleans())
+    @action(config=st.sampled_from(CONFIGS), is_cut=st.booleans())
     def paste(self, config, is_cut):
         self.switch_tab("Paste")
         text = config[:60] if is_cut else config
         self.page.fill("#target-text", text)
         self.expect_only({PASTE: text}, () if is_cut else WHOLE_TARGET)
 
-    @precondition(lambda self: self.fields[PASTE])
-    @rule()
+    @action()
     def press_enter_in_paste(self):
-        self.switch_tab("Paste")
-        self.page.press("#target-text", "Control+End")
-        self.page.press("#target-text", "Enter")
-        self.expect_only({PASTE: self.fields[PASTE] + "\n"})
+        if self.fields[PASTE]:
+            self.switch_tab("Paste")
+            self.page.press("#target-text", "Control+End")
+            self.page.press("#target-text", "Enter")
+            self.expect_only({PASTE: self.fields[PASTE] + "\n"})
 
-    @rule(preset=st.sampled_from(["Qwen/Qwen3-8B", "Qwen/Qwen3-32B"]))
+    @action(preset=st.sampled_from(["Qwen/Qwen3-8B", "Qwen/Qwen3-32B"]))
     def choose_preset(self, preset):
         self.switch_tab("Preset")
         self.page.select_option("#target-preset", preset)
         self.expect_only({"target.name": preset}, WHOLE_TARGET)
 
-    @rule(config=st.sampled_from(CONFIGS))
+    @action(config=st.sampled_from(CONFIGS))
     def drop_config(self, config):
         self.after_update(lambda: drop(self.page, "#card-target", {"dropped.json": config.encode()}))
         self.expect_only({"target.name": "dropped"}, WHOLE_TARGET)
 
-    @rule(
+    @action(
         place=st.sampled_from([("train", "training"), ("serve", "serving")]),
         device=st.sampled_from(["h100_sxm", "h200"]),
     )
@@ -224,13 +234,13 @@ class User(RuleBasedStateMachine):
             button.click()
             self.expect_changes(changes)
 
-    @rule(index=st.integers(0, 9))
+    @action(index=st.integers(0, 9))
     def use_an_option(self, index):
         self.switch_view("decide")
         self.page.wait_for_selector("html[data-stale], html:not(:has(.provisional))", timeout=90_000)
         self.press(self.page.locator("#answer [data-changes]:visible"), index)
 
-    @rule(index=st.integers(0, 5), across=st.sampled_from([0.2, 0.5, 0.8]))
+    @action(index=st.integers(0, 5), across=st.sampled_from([0.2, 0.5, 0.8]))
     def click_a_chart(self, index, across):
         self.switch_view("serve")
         if self.page.locator("html[data-stale]").count():
@@ -251,9 +261,10 @@ class User(RuleBasedStateMachine):
                 self.expect_changes(changes)
                 break
 
-    @precondition(lambda self: self.page.evaluate("navigation.canGoBack"))
-    @rule(and_forward=st.booleans())
+    @action(and_forward=st.booleans())
     def go_back(self, and_forward):
+        if not self.page.evaluate("navigation.canGoBack"):
+            return
         self.after_update(lambda: self.page.evaluate("history.back()"))
         self.settle()
         then = self.page.evaluate(FIELDS)
@@ -264,11 +275,16 @@ class User(RuleBasedStateMachine):
         else:
             self.fields, self.overrides = then, defaultdict(lambda: None)
 
-    @rule()
+    @action()
     def reload(self):
         self.page.reload()
         self.wait_for_python()
         self.expect_only()
+
+    @rule(step=st.one_of(ACTIONS))
+    def act(self, step):
+        name, arguments = step
+        getattr(self, name)(**arguments)
 
     @invariant()
     def what_looks_current_is_current(self):
