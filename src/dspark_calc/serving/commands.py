@@ -223,7 +223,7 @@ def _draft(scenario: Scenario, drafter: Drafter) -> Draft:
         is_whole_model=method.is_whole_model,
         trained_for=drafter.listing.target_id if drafter.listing else "",
         bits=drafter.bits,
-        heads=drafter.heads,
+        heads=drafter.model.heads if drafter.model else drafter.heads,
         vocab_size=drafter.vocab_size,
         context_limit_tokens=drafter.context_limit_tokens,
         layout=layout,
