@@ -71,8 +71,8 @@ def _print_block(console: Console, block: Plain) -> None:
             console.print(_table(block))
             for number, row in enumerate(block.rows, 1):
                 for action in filter(None, (row.action, row.second_action)):
-                    label = f" {action.label}:" if row.second_action else ""
-                    console.print(_text(f"[{number}]{label} {action_options(action)}", "dim"), soft_wrap=True)
+                    name = f" {action.label}:" if row.second_action else ""
+                    console.print(_text(f"[{number}]{name} {action_options(action)}", "dim"), soft_wrap=True)
             console.print()
 
 
