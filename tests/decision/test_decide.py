@@ -97,12 +97,11 @@ class TestMoney:
         assert "no saving at this volume" in sentence and "Training" not in sentence
 
     def test_a_pick_for_speed_that_takes_more_replicas_says_so(self):
-        start = scenario(
-            "Qwen3-32B", {FLOOR: 5, VOLUME: 2e7, BUDGET: 0}, count=2, prompt_tokens=1500, answer_tokens=300
-        )
+        busy = timed(scenario(changes={FLOOR: 20, VOLUME: 2e8, BUDGET: 0}, users=300), DFLASH, 0.6)
+        start = timed(busy.changed({"serving.users": 1}), DFLASH, 3)
         decision = dc.decide(start)
         assert decision.usd_per_month > decision.option("plain").usd_per_month
-        assert f"takes {decision.choice.capacity.replicas} full replicas" in shown(start).sentence
+        assert f"takes {decision.choice.capacity.replicas:,} full replicas" in shown(start).sentence
 
     def test_a_device_without_a_price_is_asked_for_one_and_saves_no_dollars(self):
         start = scenario("Llama-3.1-70B-Instruct", BY_COST | {FLOOR: 10}, device="m3_ultra", weight_format="gguf")

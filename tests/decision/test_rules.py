@@ -4,9 +4,10 @@ import json
 import re
 
 import pytest
+from hypothesis import example as also
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from situations import BUDGET, FLOOR, GOAL, VOLUME, scenario, shown
+from situations import BUDGET, FLOOR, GOAL, VOLUME, example, scenario, shown
 
 import dspark_calc as dc
 from dspark_calc.render.blocks import finish
@@ -94,8 +95,10 @@ def test_the_page_and_the_exports_show_the_pick_s_figures_before_and_after_use(s
         assert float(percent) == pytest.approx(100 * (1 - after / before), abs=0.5)
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(SITUATIONS)
+@also(example("private"))
+@also(example("private", {VOLUME: 1000, FLOOR: 200}))
 def test_the_pick_keeps_the_constraints_and_a_paid_one_repays(start):
     decision, inputs = dc.decide(start), start.serving
     choice, able = decision.choice, [each for each in decision.options if each.available]
