@@ -250,6 +250,12 @@ class TestDesk:
         assert all("Small model" in row or row.startswith("No drafter") for row in rows(report))
         assert "LM Studio lacks" in report.body[1].text
 
+    def test_an_engine_that_lacks_the_best_method_gets_one_that_has_it(self):
+        start = scenario("Llama-3.1-70B-Instruct", device="rtx_3090", engine="ollama", weight_format="gguf")
+        [setup] = [each for each in dc.decide(start).setups if "serving.engine" in each.changes]
+        assert setup.option.kind == "draft_model" and setup.gain > 1.2
+        assert "try llama.cpp" in shown(start).sentence and "same_shape" not in codes(shown(start))
+
     def test_the_best_small_models_show_and_any_that_the_user_names(self):
         start = example("small model")
         small = [each.id for each in dc.decide(start).options if each.kind == "draft_model"]

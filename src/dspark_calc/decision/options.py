@@ -119,7 +119,8 @@ def each_free(scenario: Scenario, leave_out: Collection[str] = ()) -> Iterator[O
     candidates = {each.id: each for each in free_candidates(scenario) if each.kind != "plain"}
     for each in candidates.values():
         if not each.added and each.method.id not in plain.deployment.engine.methods:
-            facts = {"engine": plain.deployment.engine.name, "method": each.method.label}
+            label = each.method.label.lower() + "s" if each.method.is_whole_model else each.method.label
+            facts = {"engine": plain.deployment.engine.name, "method": label}
             yield unavailable(
                 each.id, each.kind, Notice(NOT_IN_ENGINE, "note", "{engine} lacks {method}.", facts), each.method.id
             )

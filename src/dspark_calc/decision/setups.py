@@ -9,6 +9,7 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes
 from dspark_calc.decision.options import NO_DRAFTER, Option, compared, each_free, option_of, throughput
 from dspark_calc.decision.ranking import NOTICEABLE, best_free
+from dspark_calc.engines import ENGINES
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.measurements import without_speeds
 from dspark_calc.scenario.serving import MAX_DEVICES
@@ -63,11 +64,28 @@ def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tup
     found: list[Setup] = []
     # A second layout must be another way, and not more of the first.
     others = [each for each in lossless if not lossless[0].keys() <= each.keys()]
-    for changes in [*lossless[:1], *_best_first(scenario, pick, list(tried.values())), *others[:1]]:
+    for changes in [
+        *_fuller_engine(pick),
+        *lossless[:1],
+        *_best_first(scenario, pick, list(tried.values())),
+        *others[:1],
+    ]:
         if len(found) < _MOST_SETUPS:
             setup = _setup(scenario, pick, changes, (yield from _pick_on(scenario, changes, pick)))
             found += [setup] if setup and _adds(setup, found) else []
     return tuple(found)
+
+
+def _fuller_engine(pick: Option) -> Iterator[Changes]:
+    """One that runs the same kernels on the same files, and has methods that this one lacks."""
+    if pick.plan:
+        own = pick.plan.deployment.engine
+        fuller = (
+            each for each in ENGINES.values() if each.kernels == own.kernels and set(each.methods) > set(own.methods)
+        )
+        yield from (
+            {"serving.engine": each.id} for each in fuller if own.own_format and each.own_format == own.own_format
+        )
 
 
 def _layouts(scenario: Scenario, pick: Option) -> Iterator[Changes]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.results import Certainty, Notice
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.ranking import faster_at_no_saving
@@ -205,7 +206,7 @@ def notices(scenario: Scenario, decision: Decision) -> list[Notice]:
     own = [replace(each, remedy="", changes={}) for each in choice.plan.notices if each.level == "warning"]
     general = [each for each in situation_notices(target, choice.plan) if each.code not in _SAID_IN_THE_SENTENCE]
     found = [*own, *general, *_on_load(scenario, choice), *_on_money(scenario, decision)]
-    if alike := relatives(scenario.target, target)[1]:
+    if scenario.target.name not in PRESETS and (alike := relatives(scenario.target, target)[1]):
         wording = "Free drafters exist for models of this shape: {models}. If yours was made from one, say so."
         relation = "fine_tune" if scenario.target.relation == "same" else scenario.target.relation
         changes = {"target.relation": relation, "target.base": alike[0]}

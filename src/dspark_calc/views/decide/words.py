@@ -49,7 +49,11 @@ def _names(option: Option) -> tuple[str, str]:
 
 
 def capitalized(text: str) -> str:
-    return text if text.startswith("n-gram") or "/" in text.partition(" ")[0] else text[0].upper() + text[1:]
+    return (
+        text
+        if text.startswith(("n-gram", "llama.cpp")) or "/" in text.partition(" ")[0]
+        else text[0].upper() + text[1:]
+    )
 
 
 def gain_text(option: Option, gain: float | None = None) -> str:
@@ -98,6 +102,8 @@ def prices_text(scenario: Scenario) -> str:
 def setup_text(scenario: Scenario, setup: Setup) -> str:
     """Such as "2 replicas of 4 devices, expert parallel and an 8-bit KV cache"."""
     there, changes, parts = scenario.changed(setup.changes).serving, setup.changes, []
+    if "serving.engine" in changes:
+        return INPUTS["serving.engine"].options[str(there.engine)]
     if "serving.replicas" in changes:
         parts.append(f"{formats.plural(there.replicas, 'replica')} of {formats.plural(there.count, 'device')}")
     elif "serving.count" in changes:
