@@ -14,7 +14,7 @@ from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.drafter.methods.draft_model import catalog_model
 from dspark_calc.loading.checkpoints import with_checkpoint, with_hub_drafters
-from dspark_calc.serving import quick_plan
+from dspark_calc.serving import plan_serving, quick_plan
 from dspark_calc.serving.drafters import free_candidates
 from tools import refresh_drafters
 
@@ -47,17 +47,19 @@ def as_bytes(config):
     ("id", "params"),
     [
         ("Qwen/Qwen2.5-0.5B-Instruct", 494_032_768),
-        ("Qwen/Qwen2.5-Coder-1.5B-Instruct", 1_543_714_304),
         ("Qwen/Qwen2.5-3B-Instruct", 3_085_938_688),
         ("Qwen/Qwen3-1.7B", 1_720_574_976),
         ("meta-llama/Llama-3.2-1B-Instruct", 1_235_814_400),
-        ("meta-llama/Llama-3.2-3B-Instruct", 3_212_749_824),
+        ("meta-llama/Llama-3.1-8B-Instruct", 8_030_261_248),
+        ("google/gemma-2-2b-it", 2_614_341_888),
+        ("google/gemma-3-1b-it", 999_885_952),
         ("google/gemma-3-270m-it", 268_098_176),
         ("mistralai/Mistral-7B-Instruct-v0.3", 7_248_023_552),
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", 134_515_008),
+        ("deepseek-ai/DeepSeek-R1-Distill-Qwen-7B", 7_615_616_512),
     ],
 )
 def test_a_small_models_shape_gives_its_published_count(id, params):
+    """From keras-hub's presets, the distilled model's by its base. Llama 3.2's was counted by transformers."""
     assert catalog_model(id).params == params
 
 
@@ -86,6 +88,35 @@ def test_the_sizes_that_choose_relatives_are_those_of_the_shapes(id):
 def test_smaller_relatives_are_offered_whatever_the_model_is_called(like, name, relatives):
     config = PRESETS.get(like) or SMALL[like]["config"]
     assert ids(Scenario().changed({"target.name": name, "target.config": config}), "draft_model") == relatives
+
+
+def small_config(id, **changes):
+    return (PRESETS.get(id) or SMALL[id]["config"]) | changes
+
+
+QWEN, LLAMA = "Qwen/Qwen2.5-0.5B-Instruct", "meta-llama/Llama-3.2-1B-Instruct"
+LLAMA_8B, EVERY_ENGINE = small_config("meta-llama/Llama-3.1-8B-Instruct"), ["llama_cpp", "sglang", "vllm"]
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "small", "engines", "is_unsure"),
+    [
+        ("mine", PRESETS["Qwen/Qwen3-8B"], small_config("Qwen/Qwen3-0.6B"), EVERY_ENGINE, False),
+        ("mine", PRESETS["Qwen/Qwen3-8B"], small_config(QWEN), ["vllm"], False),
+        ("mine", PRESETS["Qwen/Qwen3-8B"], small_config(LLAMA, vocab_size=151_900), [], False),
+        ("mine", PRESETS["Qwen/Qwen3-8B"], small_config(LLAMA, vocab_size=151_936), EVERY_ENGINE, True),
+        ("meta-llama/Meta-Llama-3-8B", LLAMA_8B, small_config(LLAMA), ["vllm"], False),
+        ("meta-llama/Llama-3.1-8B", LLAMA_8B, small_config(LLAMA), EVERY_ENGINE, False),
+    ],
+)
+def test_a_small_model_runs_only_where_its_tokens_pass(name, target, small, engines, is_unsure):
+    added = {"acme/small": {"hub": "huggingface", "config": small}}
+    pair = Scenario().changed(
+        {"target.name": name, "target.config": target, "ledger.added": added, "serving.drafter": "acme/small"}
+    )
+    plans = {engine: plan_serving(pair.changed({"serving.engine": engine})) for engine in EVERY_ENGINE}
+    assert [engine for engine, plan in plans.items() if plan.runs] == engines
+    assert ("engine_vocabulary_unsure" in [notice.code for notice in plans["llama_cpp"].notices]) == is_unsure
 
 
 def test_a_small_models_weights_and_cache_count_against_memory():

@@ -4,6 +4,8 @@ import pytest
 from serving_plans import plan, scenario
 
 from dspark_calc.scenario import INPUTS
+from dspark_calc.serving import plan_serving
+from dspark_calc.serving.commands import launch_commands
 
 DESK = {"device": "rtx_4090", "engine": "llama_cpp"}
 MOE, DENSE = "gpt-oss-120b", "Llama-3.1-70B-Instruct"
@@ -19,6 +21,25 @@ def test_the_fewest_layers_that_fit_stay_on_the_host(target, weights):
     assert found.memory.host_bytes + found.memory.used["target_weights"] == pytest.approx(
         found.service.target.params * found.target_bits / 8, rel=0.01
     )
+
+
+def test_a_moe_whose_cache_overflows_the_card_moves_whole_layers_after_its_experts():
+    serving = {"device": "rtx_3060", "engine": "llama_cpp", "weight_format": "gguf", "drafter": "none"}
+    loads = [scenario("Qwen3-235B-A22B", **serving, host_memory_gb=256, prompt_tokens=each) for each in (4000, 40_000)]
+    short, long = map(plan_serving, loads)
+    whole = long.deployment.spilled_layers
+    assert (short.deployment.spilled_layers, long.fits, long.host_layers) == (0, True, 94)
+    assert 0 < whole < 94 and long.plain.tpot_seconds > short.plain.tpot_seconds
+    assert long.memory.used["target_cache"] == pytest.approx(
+        (1 - whole / 94) * long.service.target.kv_bytes(40_000 + long.service.inputs.answer_tokens)
+    )
+    assert f"--n-gpu-layers {95 - whole} --n-cpu-moe 94" in launch_commands(loads[1], long)[-1].text
+
+
+def test_a_card_that_is_filled_with_weights_keeps_room_for_a_usual_context():
+    desk = scenario("Qwen3-30B-A3B", device="rtx_3060", engine="llama_cpp", weight_format="gguf", drafter="none")
+    start = launch_commands(desk, plan_serving(desk))[-1].argv
+    assert int(start[start.index("--ctx-size") + 1]) >= 4096
 
 
 def test_only_an_engine_that_offloads_does_and_only_beside_a_card():
@@ -72,6 +93,14 @@ def test_the_longest_request_needs_room_once():
 @pytest.mark.parametrize(("drafting", "users"), [({"drafter": "none"}, 10), ({"drafter": "mtp", "draft_tokens": 3}, 5)])
 def test_sglang_gives_a_hybrid_few_state_slots_by_default(drafting, users):
     assert plan("Qwen3.8-27B", engine="sglang", **drafting).memory.max_users_by_default == users
+
+
+def test_sglang_holds_as_many_of_a_hybrids_users_as_our_command_asks_for():
+    load = scenario("Qwen3.8-27B", engine="sglang", drafter="mtp", draft_tokens=3, users=16)
+    found = plan_serving(load)
+    assert "--max-mamba-cache-size 16 --disable-radix-cache" in launch_commands(load, found)[-1].text
+    assert found.capacity.speculative.users == 16 > found.memory.max_users_by_default
+    assert "beyond_default_memory" not in [notice.code for notice in found.notices]
 
 
 def test_a_hybrid_keeps_a_state_for_each_drafted_token():

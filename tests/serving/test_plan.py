@@ -256,5 +256,6 @@ def test_the_best_k_is_that_of_trying_every_one(target, drafter, engine, users, 
     speculation = quick_plan(
         scenario(target, drafter=drafter, engine=engine, adaptive_verification=adaptive)
     ).speculation
-    seconds = [speculation.round(users, drafted).token_seconds for drafted in range(1, 8)]
-    assert speculation.best_draft_tokens(users, 7) == seconds.index(min(seconds)) + 1
+    allowed = range(speculation.fewest_draft_tokens, 8)
+    seconds = [speculation.round(users, drafted).token_seconds for drafted in allowed]
+    assert speculation.best_draft_tokens(users, 7) == allowed[seconds.index(min(seconds))]

@@ -118,8 +118,9 @@ def speedup_with(
         scale = _speed(plain.plain_timing(users), basis, users) / plain_tokens_per_second
         prompts = 1 if basis == "decode" else scale
         plain = replace(plain, correction=Correction(step=scale, users=users, other_prompts=prompts))
-    layers = speculation.deployment.host_layers
-    drafting = replace(speculation, deployment=replace(plain, host_layers=layers) if layers else plain)
+    layers, spilled = speculation.deployment.host_layers, speculation.deployment.spilled_layers
+    placed = replace(plain, host_layers=layers, spilled_layers=spilled) if layers else plain
+    drafting = replace(speculation, deployment=placed)
     round = drafting.round(users, speculation.acceptance.draft_tokens)
     if basis == "decode":
         return plain.step(users).total / round.token_seconds

@@ -17,6 +17,8 @@ Kinship = Literal["own", "base", "shape"]
 """Trained for this very model, for the one that it came from, or only for one of its shape."""
 _OF_THE_FILES = ("id", "source", "format", "revision", "quantized_file_bytes", "stated_params")
 """What a copy in another format does not share with its original."""
+_PROVENANCE = ("languages_source", "languages_inferred_from", "totals_note")
+"""For a reader of the catalog: the publisher's word, or its word on a like drafter or on the same training data."""
 
 
 def kin_of(inputs: TargetInputs, target: Target) -> list[tuple[Listing, Kinship]]:
@@ -79,6 +81,7 @@ def _listing(row: dict[str, Any]) -> Listing:
     if original := row.get("copy_of"):
         inherited = next(each for each in catalog["drafters"] if each["id"] == original)
         row = {key: value for key, value in inherited.items() if key not in _OF_THE_FILES} | row
+    row = {key: value for key, value in row.items() if key not in _PROVENANCE}
     row = row | {"target_shape": catalog["targets"].get(row["target_id"])}
     fields: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in row.items()}
     fields |= {"method": METHODS[row["method"]], "source": catalog["sources"].get(row.get("source"), "")}

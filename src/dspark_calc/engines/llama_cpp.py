@@ -38,7 +38,8 @@ _PIPELINE = ("Split as a pipeline", {"serving.split": "pipeline"})
 
 class GgufEngine(Engine):
     kernels, own_format = "llama_cpp", "gguf"
-    offloads, max_users, vocabulary_slack = True, 256, 128
+    offloads, max_users = True, 256
+    vocabulary_slack, compares_tokens = 128, True
 
     def memory_share(self, device: Device) -> float:
         return mac_memory_share() if device.vendor == "apple" else max(1 - _MARGIN_BYTES / device.memory_bytes, 0.5)
@@ -216,9 +217,9 @@ def _placement(setup: Setup, *, has_drafter: bool) -> Line:
     if "cpu" in setup.vendors:
         return ["--device", "none", "--n-gpu-layers", 0, *["--device-draft", "none"] * has_drafter]
     drafter = ["--n-gpu-layers-draft", "all"] * has_drafter
-    if setup.host_layers and not setup.has_experts:
-        return ["--n-gpu-layers", setup.layers + 1 - setup.host_layers, *drafter]
-    return ["--n-gpu-layers", "all", *["--n-cpu-moe", setup.host_layers] * bool(setup.host_layers), *drafter]
+    layers = setup.layers + 1 - setup.whole_host_layers if setup.whole_host_layers else "all"
+    experts = ["--n-cpu-moe", setup.host_layers] if setup.host_layers and setup.has_experts else []
+    return ["--n-gpu-layers", layers, *experts, *drafter]
 
 
 def _drafting(draft: Draft) -> Line:

@@ -62,7 +62,7 @@ class LmStudio(DesktopApp):
         return [*steps, command("Start its server", [self.program, "server", "start"])]
 
     def start(self, setup: Setup) -> Command:
-        share = 1 if setup.has_experts else 1 - setup.host_layers / setup.layers
+        share = 1 - setup.whole_host_layers / setup.layers
         offload = "off" if "cpu" in setup.vendors else "max" if share == 1 else f"{share:.3f}"
         cache = nearest(CACHE_TYPES, setup.kv_bits)
         settings = [

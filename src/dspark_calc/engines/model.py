@@ -13,6 +13,8 @@ from dspark_calc.engines.checkpoints import Checkpoint
 from dspark_calc.engines.commands import Command, Line, sentences
 from dspark_calc.engines.output import Counts, Output, Run
 
+TokenDifference = Literal["ordinary", "special", "perhaps"]
+"""Which of a small model's tokens are not the target's. With other special ones alone, it still drafts well."""
 NO_HIDDEN_STATES = "engine_no_hidden_states"
 LOOKUP_MATCH_TOKENS = 5
 """n-gram lookup drafts after a repeat of this many tokens: vLLM's default, and what a data set's replay uses."""
@@ -60,6 +62,7 @@ class Draft:
     bits: float = 16
     heads: int = 0
     vocab_size: int = 0
+    tokens_differ: TokenDifference | None = None
     context_limit_tokens: int | None = None
     layout: str = ""
     """Whose checkpoint format it is in, such as deepspec, speculators or gguf. Empty where that is not known."""
@@ -104,6 +107,8 @@ class Setup:
     temperature: float
     draft: Draft | None
     host_layers: int = 0
+    whole_host_layers: int = 0
+    """Of those, the ones that stay on the host with more than their experts."""
     needed_memory_share: float = 0
     context_tokens: int = 0
     """The most that one request may take."""
@@ -170,6 +175,8 @@ class Engine(ABC):
     max_users: ClassVar[int | None] = None
     vocabulary_slack: ClassVar[int] = 0
     """By how many tokens a small draft model's vocabulary may differ in size."""
+    compares_tokens: ClassVar[bool] = False
+    """It refuses a small draft model unless every token, the special ones too, has the target's text."""
 
     program: ClassVar[str]
     version_argv: ClassVar[tuple[str, ...]]
@@ -228,6 +235,18 @@ class Engine(ABC):
                 f"The draft model's vocabulary has {draft.vocab_size:,} tokens and the target's {setup.vocab_size:,}"
             )
             yield self.refusal("vocabulary", f"{sizes}. {{engine}} needs them {rule}.")
+        elif draft.tokens_differ == "ordinary":
+            yield self.refusal(
+                "vocabulary", "The draft model has another tokenizer. Choose one of the target's family."
+            )
+        elif draft.tokens_differ == "special" and self.compares_tokens:
+            wording = "The draft model's special tokens are not the target's, and {engine} needs every token to match."
+            yield self.refusal("vocabulary", wording)
+        elif draft.tokens_differ == "perhaps":
+            wording = (
+                "The draft model may have another tokenizer: only the sizes agree. Check its card before you start."
+            )
+            yield self.refusal("vocabulary_unsure", wording, level="warning")
         yield from self.draft_refusals(setup, draft)
 
     @abstractmethod

@@ -81,7 +81,7 @@ class Sglang(GpuServer):
         "dflash": "0.5.11",
         "dspark": "0.5.16",
     }
-    prefills_alone = True
+    prefills_alone, compares_tokens = True, True
     families_without_mtp = words("minimax_m2 minimax_m3_vl")
     program, port, ready_path = "sglang", 30000, "/ready"
     version_argv, help_argv = ("sglang", "version"), ("sglang", "serve", "--help")

@@ -71,19 +71,23 @@ class Network:
         return self.dense_params + self.active_expert_params
 
     @property
-    def movable_bytes(self) -> float:
-        """What an engine can keep in host memory: the routed experts, or a dense network's layers."""
-        if self.expert_params:
-            return self.expert_params * (self.expert_bits or self.bits) / 8
-        return (self.dense_params - self.head_params) * self.bits / 8
+    def expert_bytes(self) -> float:
+        return self.expert_params * (self.expert_bits or self.bits) / 8
 
     @property
-    def movable_active_params(self) -> float:
-        return self.active_expert_params or self.dense_params - self.head_params
+    def body_params(self) -> float:
+        """In the layers, outside the routed experts."""
+        return self.dense_params - self.head_params
 
-    def share_in(self, host_layers: int) -> float:
-        """Of the movable bytes, those of the first so many layers."""
-        return max(host_layers - self.first_expert_layer, 0) / (self.layers - self.first_expert_layer)
+    @property
+    def body_bytes(self) -> float:
+        return self.body_params * self.bits / 8
+
+    def experts_in(self, layers: int) -> float:
+        """The share of the routed experts that the first so many layers hold."""
+        if not self.expert_params:
+            return 0
+        return max(layers - self.first_expert_layer, 0) / (self.layers - self.first_expert_layer)
 
     def attention_flops(self, context_tokens: float) -> float:
         """For one decoded token: each query head multiplies and adds every cached value, which is two bytes."""

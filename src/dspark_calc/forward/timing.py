@@ -51,7 +51,7 @@ def pass_terms(work: Work, batch: Batch, constants: Constants) -> dict[str, Oper
     experts = work.experts_seconds and work.experts_seconds * _reached(work, tokens, constants)
     terms: dict[str, Operand] = {
         WEIGHTS: work.weights_seconds,
-        EXPERTS: experts * (1 - work.host.share) if work.host and experts else experts,
+        EXPERTS: experts * (1 - work.host.expert_share) if work.host and experts else experts,
         CACHE: idle * cache,
         ARITHMETIC: _arithmetic(work, batch, tokens, idle, constants),
     }
@@ -78,16 +78,18 @@ def _reached(work: Work, tokens: Operand, constants: Constants) -> Operand:
 
 def _host_seconds(work: Work, host: HostWork, sequences: Operand, tokens: Operand, constants: Constants) -> Operand:
     """The CPU multiplies a small batch. For a larger one, the device fetches the weights that it needs."""
+
+    def needed_bytes(batch_tokens: Operand) -> Operand:
+        experts = host.expert_bytes and host.expert_bytes * _reached(work, batch_tokens, constants)
+        return experts + host.layer_bytes if experts and host.layer_bytes else experts or host.layer_bytes
+
     cache = host.cache_seconds and sequences * host.cache_seconds / constants.host_share
     if value_of(tokens) < DEVICE_BATCH_TOKENS:
-        reading = host.read_seconds / constants.host_share
-        if work.experts_seconds:
-            reading = reading * _reached(work, tokens, constants)
+        reading = needed_bytes(tokens) / host.read_bytes_per_second / constants.host_share
         return (reading**2 + (tokens * host.token_seconds) ** 2) ** 0.5 + cache
     # Not rounded up, because a prompt's length is a mean.
     copies = max(tokens / MICRO_BATCH_TOKENS, 1, key=value_of)
-    seconds = copies * host.copy_seconds
-    return (seconds * _reached(work, tokens / copies, constants) if work.experts_seconds else seconds) + cache
+    return copies * needed_bytes(tokens / copies) / host.copy_bytes_per_second + cache
 
 
 def _arithmetic(work: Work, batch: Batch, tokens: Operand, idle: float, constants: Constants) -> Operand:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dspark_calc.catalog.hardware import CPU
-from dspark_calc.core.quantity import Operand, value_of
+from dspark_calc.core.quantity import Operand
 from dspark_calc.forward.network import Network
 from dspark_calc.forward.weights import UNQUANTIZED_BITS
 from dspark_calc.hardware import Cluster, NumberFormat, best_flops_per_second, read_bytes_per_second
@@ -31,18 +31,21 @@ class Site(NamedTuple):
     prefill_context_tokens: float
     """What a token of the answer, and one of the prompt, attends to on average."""
     kv_bits: float = 16
-    host_layers: int = 0
-    """Of the target. A drafter stays whole on the device."""
+    host_expert_share: float = 0
+    host_layer_share: float = 0
+    """Of the target's routed experts, and of its layers' other weights and caches. A drafter stays on the device."""
 
 
 class HostWork(NamedTuple):
     """For the part of a target that stays in host memory."""
 
-    share: Operand
-    """Of the routed experts, or of a dense network's layers and their KV cache."""
-    read_seconds: Operand
-    copy_seconds: Operand
-    """For all of that part: to read it on the host, and to copy it to the device."""
+    expert_share: Operand
+    layer_share: Operand
+    expert_bytes: Operand
+    layer_bytes: Operand
+    read_bytes_per_second: Operand
+    copy_bytes_per_second: Operand
+    """The host reads them, or copies them to the device."""
     cache_seconds: Operand
     """For one sequence, and the next for one token."""
     token_seconds: Operand
@@ -104,8 +107,8 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
     head = own("Wh", network.head_params, "weights in the output head")
     body_bytes = body * own("b", network.bits / 8, "bytes per weight")
     host = None if is_drafter else _host_work(network, site, note)
-    if host and not network.expert_params:
-        body_bytes = (1 - host.share) * body_bytes
+    if host and host.layer_share:
+        body_bytes = (1 - host.layer_share) * body_bytes
     dense_bytes = body_bytes + head * own("bh", network.output_bits / 8, "bytes per weight of the head")
     if cluster.data_ways > 1:
         dense_bytes = note("G", cluster.count, "devices") * dense_bytes
@@ -121,10 +124,10 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
     # On CUDA, 16-bit weights have tensor-core kernels for any batch.
     is_quantized = (network.expert_bits or network.bits) < UNQUANTIZED_BITS
     if not site.is_server and vendors != {CPU.vendor} and (is_quantized or not is_cuda):
-        on_device = network.active_params - (value_of(host.share) * network.movable_active_params if host else 0)
+        on_device = network.active_params - (_active_on_host(network, site) if host else 0)
         narrow = 2 * own("A", on_device, "weights that one token uses") / (rate("bf16") if is_cuda else bandwidth)
-    if host and not network.expert_params:
-        cached *= 1 - value_of(host.share)
+    if host:
+        cached *= 1 - site.host_layer_share
     tile_rows = max(device.tile_rows for device in cluster.kinds_of_device)
     latency, inside_link, network_link = _links(network, cluster, note, own, is_drafter)
     return Work(
@@ -158,22 +161,27 @@ def work_of(network: Network, site: Site, note: Note = bare, *, is_drafter: bool
 
 
 def _host_work(network: Network, site: Site, note: Note) -> HostWork | None:
-    if not (share := network.share_in(site.host_layers)):
+    experts, layers, cluster = site.host_expert_share, site.host_layer_share, site.cluster
+    if not (experts or layers):
         return None
-    host, has_experts = site.cluster.host, network.expert_params > 0
-    size = note("Y", share * network.movable_bytes, "bytes of weights in host memory")
-    bandwidth = note("Bh", read_bytes_per_second(host), "bytes per second that the host can read from its memory")
+    bandwidth = note("Bh", read_bytes_per_second(cluster.host), "bytes per second that the host reads from its memory")
     cached = network.kv_bytes(site.decode_context_tokens) * site.kv_bits / 16 + 2 * network.state_bytes
     return HostWork(
-        share=note("h", share, f"share of the {'experts' if has_experts else 'layers'} in host memory"),
-        read_seconds=size / bandwidth,
-        copy_seconds=size
-        / note("Bb", site.cluster.host_link_bytes_per_second, "bytes per second copied to the device"),
-        cache_seconds=0 if has_experts else note("Kh", share * cached, "cached bytes of one user there") / bandwidth,
+        expert_share=experts and note("he", experts, "share of the experts in host memory"),
+        layer_share=layers and note("h", layers, "share of the layers in host memory"),
+        expert_bytes=experts and note("Ye", experts * network.expert_bytes, "bytes of experts in host memory"),
+        layer_bytes=layers and note("Y", layers * network.body_bytes, "bytes of layers in host memory"),
+        read_bytes_per_second=bandwidth,
+        copy_bytes_per_second=note("Bb", cluster.host_link_bytes_per_second, "bytes per second copied to the device"),
+        cache_seconds=layers and note("Kh", layers * cached, "cached bytes of one user there") / bandwidth,
         token_seconds=2
-        * note("Ah", share * network.movable_active_params, "weights there that one token uses")
-        / note("Fh", best_flops_per_second(host), "FLOPs per second of the CPU"),
+        * note("Ah", _active_on_host(network, site), "weights there that one token uses")
+        / note("Fh", best_flops_per_second(cluster.host), "FLOPs per second of the CPU"),
     )
+
+
+def _active_on_host(network: Network, site: Site) -> float:
+    return site.host_expert_share * network.active_expert_params + site.host_layer_share * network.body_params
 
 
 def _multiplied_in(weight_format: str, cluster: Cluster) -> NumberFormat:

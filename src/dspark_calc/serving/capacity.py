@@ -42,7 +42,7 @@ class Capacity:
 
 def room_in(memory: Memory) -> int:
     """A model that leaves no room in the engine's default share still serves one user, with that share raised."""
-    return min(max(memory.max_users_by_default, 1), memory.max_users, MAX_USERS)
+    return min(max(memory.max_users_as_started, 1), memory.max_users, MAX_USERS)
 
 
 def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) -> Fleet | None:

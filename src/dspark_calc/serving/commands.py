@@ -13,6 +13,7 @@ from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter
 from dspark_calc.drafter.listings import LISTINGS
+from dspark_calc.drafter.methods.draft_model import token_difference
 from dspark_calc.engines import ENGINES, Command, Draft, Engine, Local, Setup
 from dspark_calc.engines.checkpoints import Checkpoint
 from dspark_calc.engines.commands import blank
@@ -130,6 +131,7 @@ def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setu
         setup,
         weight_bits=plan.target_bits,
         host_layers=plan.deployment.host_layers,
+        whole_host_layers=plan.deployment.whole_host_layers,
         needed_memory_share=memory.used.total / memory.capacity_bytes,
         context_tokens=context,
         cache_tokens=cache,
@@ -146,7 +148,7 @@ def _context_tokens(inputs: ServingInputs, plan: ServingPlan, limit: int) -> tup
     """
     memory, deployment, drafted = plan.memory, plan.deployment, plan.acceptance.draft_tokens
     mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens
-    needed = _in_steps(max(mean, longest or 0) + drafted, math.ceil)
+    needed = _in_steps(max(mean, deployment.longest_request_tokens or 0) + drafted, math.ceil)
     usable = memory.capacity_bytes * deployment.engine.memory_share(deployment.cluster.devices[0])
     spare = max(usable - memory.used.total, 0) * judged("engines.spare_memory_for_context")
     room = _in_steps(spare / deployment.cluster.data_ways / memory.bytes_per_user * mean, math.floor)
@@ -186,7 +188,7 @@ def _setup(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluste
         answer_tokens=inputs.answer_tokens,
         caches_prefixes=inputs.cached_prompt_share > 0,
         temperature=inputs.temperature,
-        draft=None if drafter.kind == "none" else _draft(scenario, drafter),
+        draft=None if drafter.kind == "none" else _draft(scenario, target, drafter),
     )
 
 
@@ -205,7 +207,7 @@ def _target_checkpoint(inputs: TargetInputs, target: Target) -> Checkpoint:
     return Checkpoint(path=blank("MODEL", f"the {'path' if is_gguf else 'folder'} of {whose}"), name=name)
 
 
-def _draft(scenario: Scenario, drafter: Drafter) -> Draft:
+def _draft(scenario: Scenario, target: Target, drafter: Drafter) -> Draft:
     method, layout = drafter.method, drafter.layout
     if drafter.kind == "planned":
         from dspark_calc.training.trainers import TRAINERS
@@ -225,6 +227,7 @@ def _draft(scenario: Scenario, drafter: Drafter) -> Draft:
         bits=drafter.bits,
         heads=drafter.model.heads if drafter.model else drafter.heads,
         vocab_size=drafter.vocab_size,
+        tokens_differ=token_difference(drafter, target, scenario.target.base),
         context_limit_tokens=drafter.context_limit_tokens,
         layout=layout,
         variant=drafter.variant,

@@ -17,11 +17,13 @@ from dspark_calc.forward.work import Note, Site, Work, bare, work_of
 from dspark_calc.hardware import Cluster
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.serving.cluster import cluster_of, device_usd_per_hour
-from dspark_calc.serving.memory import host_layers_for
+from dspark_calc.serving.memory import Placement, placement_for
 from dspark_calc.target import Target
 
 Made = TypeVar("Made")
 _ANY_DRAFTER = {"drafter": "auto", "draft_tokens": None}
+_LEAST_CONTEXT_TOKENS = 4096
+"""What llama.cpp keeps room for when it places the weights itself: --fit-ctx."""
 UNEXPLAINED_STEP = Term("unexplained_step", "From your measured step")
 PREFILL = Term("prefill", "Prefill")
 DRAFTER_PREFILL = Term("drafter_prefill", "The drafter's part")
@@ -83,11 +85,22 @@ class Deployment:
     note: Note = bare
     host_layers: int = 0
     correction: Correction = UNCORRECTED
+    spilled_layers: int = 0
+    """Of a MoE that overflows the device even with all its experts on the host: the layers that stay there whole."""
 
     @property
     def host_experts(self) -> bool:
-        """Only the routed experts of the host's layers stay there, not the whole layers."""
+        """`host_layers` counts layers whose routed experts stay there, not whole layers."""
         return self.target.expert_params > 0
+
+    @property
+    def whole_host_layers(self) -> int:
+        return self.spilled_layers if self.host_experts else self.host_layers
+
+    @property
+    def longest_request_tokens(self) -> int | None:
+        """Weights leave the device until it is full, so without room kept for it no request could exceed the mean."""
+        return self.inputs.longest_request_tokens or (_LEAST_CONTEXT_TOKENS if self.host_layers else None)
 
     def explained(self) -> Self:
         """The same, with results that remember their formulas."""
@@ -102,7 +115,8 @@ class Deployment:
             decode_context_tokens=inputs.prompt_tokens + inputs.answer_tokens / 2,
             prefill_context_tokens=inputs.prompt_tokens * (1 + inputs.cached_prompt_share) / 2,
             kv_bits=inputs.kv_bits,
-            host_layers=self.host_layers,
+            host_expert_share=self.target.experts_in(self.host_layers),
+            host_layer_share=self.whole_host_layers / self.target.layers,
         )
 
     @cached_property
@@ -254,18 +268,21 @@ def deployment_of(
 ) -> Deployment:
     """A drafter bears on it only by pushing more of the target into host memory."""
     load, network = inputs.model_copy(update=_ANY_DRAFTER), network_of(target, weights)
-    whole = _shared(load, network, engine, 0, correction)
+    whole = _shared(load, network, engine, Placement(), correction)
     if not (engine.offloads and whole.cluster.has_host_memory):
         return whole
     if (inputs.host_layers or 0) > target.layers:
         raise InputError(f"This model has {target.layers} layers. Enter at most that many.", "serving.host_layers")
-    layers = inputs.host_layers
-    if layers is None:
-        layers = host_layers_for(whole, target, weights, drafter, inputs.draft_tokens)
-    return _shared(load, network, engine, layers, correction) if layers else whole
+    if inputs.host_layers is None:
+        placed = placement_for(whole, target, weights, drafter, inputs.draft_tokens)
+    else:
+        placed = Placement(inputs.host_layers)
+    return _shared(load, network, engine, placed, correction) if placed.host_layers else whole
 
 
 @lru_cache(maxsize=16)
-def _shared(inputs: ServingInputs, network: Network, engine: Engine, layers: int, correction: Correction) -> Deployment:
+def _shared(
+    inputs: ServingInputs, network: Network, engine: Engine, placed: Placement, correction: Correction
+) -> Deployment:
     """One for all the drafters that are compared on it, so that they share the target's passes."""
-    return Deployment(inputs, network, cluster_of(inputs), engine, host_layers=layers, correction=correction)
+    return Deployment(inputs, network, cluster_of(inputs), engine, correction=correction, **placed._asdict())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.quantity import Operand, value_of
@@ -33,6 +33,13 @@ LONGEST_REQUEST = Term("longest_request", "Room for the longest request")
 STATE = Term("state", "Recurrent state")
 
 
+class Placement(NamedTuple):
+    """As the fields of a Deployment."""
+
+    host_layers: int = 0
+    spilled_layers: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Memory:
     """Over all devices, with every user at the end of an answer. Users share no KV cache."""
@@ -41,8 +48,10 @@ class Memory:
     capacity_bytes: int
     bytes_per_user: int
     max_users: int
+    max_users_as_started: int
+    """In the share of memory that the engine takes unless it is told otherwise, divided as our command divides it."""
     max_users_by_default: int
-    """In the share of memory that the engine takes unless it is told otherwise."""
+    """The same without our command's flags, where the engine then gives a hybrid's states too little of that share."""
     host_bytes: int
     """Of the weights and caches that stay in host memory. They are not in `used`."""
     host_capacity_bytes: int
@@ -93,66 +102,74 @@ def memory_of(
     limit = min(limits, key=limits.__getitem__)
     most = max(int(limits[limit]), 0)
     free = cluster.memory_bytes * min(map(engine.memory_share, cluster.kinds_of_device)) - weight_bytes
-    by_default = min((free - longest) // per_user, engine.users_by_default(free, target.state_bytes, drafted), most)
+    as_started = max(min(int((free - longest) // per_user), most), 0)
     return Memory(
         used=Breakdown("memory_bytes", fixed | {name: users * size for name, size in each.items()}),
         capacity_bytes=cluster.memory_bytes,
         bytes_per_user=per_user,
         max_users=most,
-        max_users_by_default=max(int(by_default), 0),
+        max_users_as_started=as_started,
+        max_users_by_default=int(min(as_started, engine.users_by_default(free, target.state_bytes, drafted))),
         host_bytes=round(host_weights + inputs.users * host_per_user),
         host_capacity_bytes=cluster.host.memory_bytes,
         limit=limit,
     )
 
 
-def host_layers_for(
+def placement_for(
     deployment: Deployment, target: Target, weights: Weights, drafter: Drafter | None, draft_tokens: int | None
-) -> int:
-    """The fewest with which the load fits. If none do, the fewest for one user, so that fewer users can be offered."""
+) -> Placement:
+    """The least with which the load fits. If none does, the least for one user, so that fewer users can be offered.
 
-    def memory_with(layers: int) -> Memory:
-        placed = replace(deployment, host_layers=layers) if layers else deployment
+    A MoE first moves its experts, a layer at a time, and then whole layers.
+    """
+
+    def after(moves: int) -> Placement:
+        return Placement(min(moves, target.layers), max(moves - target.layers, 0))
+
+    def memory_after(moves: int) -> Memory:
+        placed = replace(deployment, **after(moves)._asdict()) if moves else deployment
         return memory_of(placed, target, weights, drafter, draft_tokens)
 
-    def fits_device(layers: int, users: int) -> bool:
-        memory = memory_with(layers)
+    def fits_device(moves: int, users: int) -> bool:
+        memory = memory_after(moves)
         return memory.used.total + (users - deployment.inputs.users) * memory.bytes_per_user <= memory.capacity_bytes
 
     def fewest(users: int) -> int:
         if fits_device(0, users):
             return 0
-        return bisect_left(range(target.layers), True, lo=1, key=lambda layers: fits_device(layers, users))
+        most = target.layers * (2 if deployment.host_experts else 1)
+        return bisect_left(range(most), True, lo=1, key=lambda moves: fits_device(moves, users))
 
     users = deployment.inputs.users
-    layers = fewest(users)
-    return layers if not layers or users == 1 or memory_with(layers).max_users >= users else fewest(1)
+    moves = fewest(users)
+    return after(moves if not moves or users == 1 or memory_after(moves).max_users >= users else fewest(1))
 
 
 def _move_to_host(deployment: Deployment, fixed: dict[str, Operand], each: dict[str, Operand]) -> tuple[float, float]:
     """Takes the host's part out of the target's terms, and returns its bytes: of weights, and for each user."""
-    network, note = deployment.target, deployment.note
-    if not (share := network.share_in(deployment.host_layers)):
+    if not deployment.host_layers:
         return 0, 0
-    moved = note("Y", share * network.movable_bytes, "bytes of weights in host memory")
-    fixed[TARGET_WEIGHTS] = fixed[TARGET_WEIGHTS] - moved
-    matrix = network.movable_bytes / (network.layers - network.first_expert_layer) / _MATRICES_IN_AN_FFN
-    fixed[STAGING] = note("Ym", matrix, "bytes of the largest matrix there")
-    if deployment.host_experts:
-        return value_of(moved), 0
+    network, note = deployment.target, deployment.note
+    share = deployment.whole_host_layers / network.layers
+    if not (moved := network.experts_in(deployment.host_layers) * network.expert_bytes + share * network.body_bytes):
+        return 0, 0
+    fixed[TARGET_WEIGHTS] = fixed[TARGET_WEIGHTS] - note("Yw", moved, "bytes of weights in host memory")
+    layer = (network.expert_bytes or network.body_bytes) / (network.layers - network.first_expert_layer)
+    fixed[STAGING] = note("Ym", layer / _MATRICES_IN_AN_FFN, "bytes of the largest matrix there")
     per_user = share * sum(map(value_of, each.values()))
-    each |= {name: size * (1 - note("h", share, "share of the layers in host memory")) for name, size in each.items()}
-    return value_of(moved), per_user
+    if share:
+        kept = 1 - note("h", share, "share of the layers in host memory")
+        each |= {name: size * kept for name, size in each.items()}
+    return moved, per_user
 
 
 def _longest_request_bytes(deployment: Deployment, drafter: Drafter | None) -> float:
-    inputs = deployment.inputs
-    mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens or 0
+    inputs, target = deployment.inputs, deployment.target
+    mean, longest = inputs.prompt_tokens + inputs.answer_tokens, deployment.longest_request_tokens or 0
     if longest <= mean:
         return 0
-    target = deployment.target
-    on_device = 1 if deployment.host_experts else 1 - target.share_in(deployment.host_layers)
-    shares = [(target, on_device), *([(drafter.network, 1)] if drafter else [])]
+    shares = [(target, 1 - deployment.whole_host_layers / target.layers), *([(drafter.network, 1)] if drafter else [])]
     return (inputs.kv_bits / 16) * sum(
         share * kv_copies(network, deployment.cluster) * (network.kv_bytes(longest) - network.kv_bytes(mean))
         for network, share in shares

@@ -102,7 +102,7 @@ def situation_notices(target: Target, plan: ServingPlan) -> Iterator[Notice]:
             "This fits only in memory that {engine} leaves unused by default, where it has room for {room_count} "
             "users. Capacity counts those, and further requests would queue."
         )
-        facts: dict[str, float | str] = {"engine": plan.service.engine.name, "room_count": memory.max_users_by_default}
+        facts: dict[str, float | str] = {"engine": plan.service.engine.name, "room_count": memory.max_users_as_started}
         yield Notice("beyond_default_memory", "warning", wording, facts)
     yield from _cluster(plan)
     yield from setup_notices(plan)

@@ -1,11 +1,14 @@
 """A small ordinary model with the target's vocabulary, run once for each token."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from dspark_calc.catalog import load
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.drafter.model import Drafter, Method
+from dspark_calc.engines.model import TokenDifference
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import Target, target_of
 
@@ -50,14 +53,44 @@ def catalog_model(id: str) -> Drafter | None:
 
 @lru_cache(maxsize=8)
 def smaller_relatives(target: Target, base: str) -> list[str]:
-    """The smallest of its family. A fine-tune or a GGUF keeps its base's model type and vocabulary."""
-    catalog = load("drafter_families")
-    for family in catalog["families"]:
-        is_kin = target.family in family["model_types"] and target.vocab_size in family["vocab_sizes"]
-        if is_kin and re.search(family.get("named", ""), f"{target.name} {base}", re.IGNORECASE):
-            sizes = {id: catalog["models"][id]["params"] for id in family["models"]}
-            small = [id for id, params in sizes.items() if params <= _LARGEST_SHARE * target.matmul_params]
-            same_size = [id for id in small if catalog["models"][id]["vocab_size"] == target.vocab_size]
-            # Some engines take only a vocabulary of the very same size.
-            return list(dict.fromkeys([*small[: _MOST_RELATIVES - 1], *same_size, *small]))[:_MOST_RELATIVES]
-    return []
+    """The smallest of its family."""
+    models, family = load("drafter_families")["models"], _family_of(target, base) or {"models": ()}
+    small = [id for id in family["models"] if models[id]["params"] <= _LARGEST_SHARE * target.matmul_params]
+    same_size = [id for id in small if models[id]["vocab_size"] == target.vocab_size]
+    # Some engines take only a vocabulary of the very same size.
+    return list(dict.fromkeys([*small[: _MOST_RELATIVES - 1], *same_size, *small]))[:_MOST_RELATIVES]
+
+
+def token_difference(drafter: Drafter, target: Target, base: str) -> TokenDifference | None:
+    """No tokenizer is read: this goes by the two models' types, sizes and names."""
+    if not (model := drafter.model):
+        return None
+    ours, theirs = _family_of(target, base), _family_of(model)
+    if not (ours and theirs):
+        if _maker(model) == _maker(target):
+            return None
+        # A small model that was given another maker's tokenizer has that vocabulary's very size.
+        return "perhaps" if model.vocab_size == target.vocab_size else "ordinary"
+    if ours["tokens"] != theirs["tokens"]:
+        return "ordinary"
+    if ours["special_tokens"] == theirs["special_tokens"]:
+        return None
+    # Between families of one model type only names tell, and a user's own name may leave its family out.
+    is_named = "named" in ours and ("named" in theirs or bool(drafter.hub))
+    return "special" if is_named or model.family not in ours["model_types"] else "perhaps"
+
+
+@lru_cache(maxsize=32)
+def _family_of(model: Target, base: str = "") -> Mapping[str, Any] | None:
+    """A fine-tune or a GGUF keeps its base's model type and vocabulary."""
+    families: list[dict[str, Any]] = load("drafter_families")["families"]
+    for family in families:
+        is_kin = model.family in family["model_types"] and model.vocab_size in family["vocab_sizes"]
+        if is_kin and re.search(family.get("named", ""), f"{model.name} {base}", re.IGNORECASE):
+            return family
+    return None
+
+
+def _maker(model: Target) -> str:
+    """What its model type begins with: qwen2 and qwen3_moe are of one maker."""
+    return re.split("[^a-z]", model.family)[0]

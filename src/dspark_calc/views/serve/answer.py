@@ -201,4 +201,5 @@ def _host(plan: ServingPlan) -> Iterator[Figure]:
     if layers := plan.host_layers:
         what = "layers' experts" if plan.deployment.host_experts else "layers"
         detail = f"of {plan.service.target.layers} {what}, in {formats.memory(plan.memory.host_bytes)} of RAM"
+        detail += f"; {whole} stay there whole" if (whole := plan.deployment.spilled_layers) else ""
         yield Figure("host_layers", "On the host", layers, str(layers), detail, opens="memory")

@@ -167,7 +167,7 @@ def memory(plan: ServingPlan) -> Section:
             [
                 name,
                 *map(formats.memory, (each.used.total, each.bytes_per_user)),
-                *map(formats.exact, (each.max_users, each.max_users_by_default)),
+                *map(formats.exact, (each.max_users, each.max_users_as_started)),
             ]
         )
         for name, each in both.items()
