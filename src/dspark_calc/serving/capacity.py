@@ -1,7 +1,7 @@
 """How many users one replica takes, and so how many replicas a day's requests need and what they cost."""
 
 import math
-from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,15 +45,33 @@ def room_in(memory: Memory) -> int:
     return min(max(memory.max_users_as_started, 1), memory.max_users, MAX_USERS)
 
 
+def _most_users(excess: Callable[[int], float], room: int) -> int:
+    """For whom `excess` is not above 0. It is nearly linear in the users, so the Illinois method needs few tries."""
+    if not room or (above := excess(room)) <= 0:
+        return room
+    if (below := excess(1)) > 0:
+        return 0
+    low, high, last_missed = 1, room, None
+    while high - low > 1:
+        users = min(max(low + int((high - low) * below / (below - above)), low + 1), high - 1)
+        found = excess(users)
+        damping = 2 if (found > 0) == last_missed else 1
+        if last_missed := found > 0:
+            high, above, below = users, found, below / damping
+        else:
+            low, below, above = users, found, above / damping
+    return low
+
+
 def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) -> Fleet | None:
     """Without a drafter at a k of 0."""
     inputs, memory = service.inputs, service.memory(draft_tokens)
     floor, room = inputs.min_tokens_per_second, room_in(memory)
 
-    def misses_floor(users: int) -> bool:
-        return service.timing(users, draft_tokens, slower).tpot_seconds * (floor or 0) > 1 + 1e-6
+    def over_floor(users: int) -> float:
+        return service.timing(users, draft_tokens, slower).tpot_seconds * (floor or 0) - (1 + 1e-6)
 
-    users = min(inputs.users, room) if floor is None else bisect_left(range(1, room + 1), True, key=misses_floor)
+    users = min(inputs.users, room) if floor is None else _most_users(over_floor, room)
     if not users:
         return None
     timing, price = service.timing(users, draft_tokens, slower), service.deployment.usd_per_hour
