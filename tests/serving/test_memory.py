@@ -5,7 +5,7 @@ from serving_plans import plan, scenario
 
 from dspark_calc.scenario import INPUTS
 from dspark_calc.serving import plan_serving
-from dspark_calc.serving.commands import launch_commands
+from dspark_calc.serving.commands import launch_commands, trial_of
 
 DESK = {"device": "rtx_4090", "engine": "llama_cpp"}
 MOE, DENSE = "gpt-oss-120b", "Llama-3.1-70B-Instruct"
@@ -68,6 +68,9 @@ def test_a_drafter_pushes_layers_out_but_the_baseline_keeps_its_own():
     alone, drafting = (plan(DENSE, **serving, drafter=each) for each in ("none", "meta-llama/Llama-3.2-3B-Instruct"))
     assert drafting.host_layers >= alone.host_layers + 6
     assert drafting.plain.tpot_seconds == pytest.approx(alone.plain.tpot_seconds)
+    starts = (each.argv for each in trial_of(drafting.service.scenario, drafting).commands if "--ctx-size" in each.argv)
+    on_card = [int(argv[argv.index("--n-gpu-layers") + 1]) for argv in starts]
+    assert on_card == [81 - alone.host_layers, 81 - drafting.host_layers]
 
 
 def test_a_host_that_is_too_small_says_what_would_do():

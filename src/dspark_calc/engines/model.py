@@ -109,6 +109,8 @@ class Setup:
     host_layers: int = 0
     whole_host_layers: int = 0
     """Of those, the ones that stay on the host with more than their experts."""
+    plain_host_layers: tuple[int, int] = (0, 0)
+    """Those two without the drafter, which pushes layers out."""
     needed_memory_share: float = 0
     context_tokens: int = 0
     """The most that one request may take."""
@@ -268,7 +270,9 @@ class Engine(ABC):
 
     def trial(self, setup: Setup) -> Iterator[Command]:
         yield from self.preparation(setup)
-        yield replace(self.start(replace(setup, draft=None)), title="Start it without the drafter", note="")
+        layers, whole = setup.plain_host_layers
+        plain = replace(setup, draft=None, host_layers=layers, whole_host_layers=whole)
+        yield replace(self.start(plain), title="Start it without the drafter", note="")
         yield self.benchmark(setup)
         if setup.draft:
             yield replace(self.start(setup), title="Start it with the drafter, and measure again")

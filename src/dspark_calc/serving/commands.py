@@ -132,6 +132,7 @@ def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setu
         weight_bits=plan.target_bits,
         host_layers=plan.deployment.host_layers,
         whole_host_layers=plan.deployment.whole_host_layers,
+        plain_host_layers=(plan.service.deployment.host_layers, plan.service.deployment.whole_host_layers),
         needed_memory_share=memory.used.total / memory.capacity_bytes,
         context_tokens=context,
         cache_tokens=cache,
