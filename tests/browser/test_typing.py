@@ -292,7 +292,7 @@ class User(RuleBasedStateMachine):
         if page.inner_text("#target-certainty") != "out of date":
             self.check_the_target()
         if page.locator("html[data-stale]").count():
-            assert page.inner_text("#stale")
+            assert page.locator(".invalid").count(), page.inner_text("#stale")
             return
         assert page.inner_text("#target-certainty") != "out of date"
         shown = (fields, page.inner_text("#answer"))

@@ -51,7 +51,8 @@ def edited(texts: Texts, edit: Edit) -> Edited:
 
 
 def _changed(texts: Texts, named: Texts) -> Edited:
-    note, follows = "", {}
+    note = ""
+    follows: Texts = {}
     if PASTE in named:
         follows, note = after_paste(texts | named, texts[PASTE])
     elif named.keys() & TYPED_INPUTS.keys():

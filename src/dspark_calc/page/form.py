@@ -71,7 +71,8 @@ def _has_control(path: str) -> bool:
 
 
 def _as_far_as_accepted(before: Scenario, entered: Texts) -> tuple[Scenario, set[str], Texts]:
-    trying, problems = dict(entered), {}
+    trying = dict(entered)
+    problems: Texts = {}
     while trying:
         try:
             return before.changed(trying), entered.keys() - trying.keys(), problems

@@ -43,7 +43,8 @@ def _typed_texts(values: Mapping[str, object]) -> Texts:
 def after_manual(texts: Texts) -> Texts:
     """What follows from an edit in Manual. Another shape loses the name that came with the old one."""
     start_json = texts[MANUAL_START] or json.dumps({path: texts[path] for path in (CONFIG, *_IDENTITY)})
-    changes, start = {MANUAL_START: start_json, PASTED: ""}, json.loads(start_json)
+    start: Texts = json.loads(start_json)
+    changes = {MANUAL_START: start_json, PASTED: ""}
     config, _ = _read_manual(tuple(texts[path] for path in TYPED_INPUTS), start.get(CONFIG))
     if config is None:
         return changes
