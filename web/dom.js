@@ -3,11 +3,11 @@
 export const byId = (id) => document.getElementById(id);
 
 /** Handle an event on any element that matches, now or after a later render. */
-export function on(type, selector, handler) {
+export function on(type, selector, handler, options) {
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);
     if (element) handler(element, event);
-  });
+  }, options);
 }
 
 /** Writing the same text again would cost a layout, and a screen reader would repeat it. */

@@ -157,9 +157,10 @@ function showDataset(id) {
 
 export function setUpForm() {
   byId("inputs").addEventListener("submit", (event) => event.preventDefault());
-  on("input", controls.CONTROLS, typed);
+  // The state must have the text before any other handler can redraw the controls from it.
+  on("input", controls.CONTROLS, typed, { capture: true });
+  on("input", "[data-kept]", (control) => keepText(control.dataset.kept, control.value), { capture: true });
   on("focusout", controls.CONTROLS, state.endTyping);
-  on("input", "[data-kept]", (control) => keepText(control.dataset.kept, control.value));
   on("click", "[data-confirms]", ({ dataset: { confirms: path } }) => {
     byId(path).focus();
     applyChanges({ [path]: state.texts[path] });
