@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from dspark_calc.views.registry import VIEWS
 
-OUTSIDE_THEIR_FRAMES = """[...document.querySelectorAll(".plot .label text, td:last-child")].filter((element) => {
+OUTSIDE_THEIR_FRAMES = """(selector) => [...document.querySelectorAll(selector)].filter((element) => {
   const [box, frame] = [element, element.closest(".plot, .scroller")].map((each) => each.getBoundingClientRect());
   return box.width && (box.left < frame.left - 1 || box.right > frame.right + 1);
 }).map((element) => `${element.textContent} in ${element.closest("[id]").id}`)"""
@@ -28,7 +28,9 @@ def test_no_view_breaks_an_axe_rule_or_scrolls_sideways(open_page, new_page, axe
         unfold_everything(page)
         assert axe_violations(page) == [], view
         assert page.evaluate("document.documentElement.scrollWidth") <= width, view
-        assert page.evaluate(OUTSIDE_THEIR_FRAMES) == [], view
+        # On a phone nothing shows that a table scrolls, so every last column must be in sight.
+        in_sight = "td:last-child" if width < 700 else "td.action button"
+        assert page.evaluate(OUTSIDE_THEIR_FRAMES, f".plot .label text, {in_sight}") == [], view
 
 
 def test_a_stale_answer_and_each_target_source_break_no_axe_rule(open_page, axe_violations):
