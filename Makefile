@@ -25,7 +25,7 @@ lint: .venv/dev-ready
 	DENO_NO_UPDATE_CHECK=1 $(BIN)/deno lint
 
 bench: programs
-	missed=0; for each in bench bench.ledger bench.data; do $(BIN)/python -m $$each || missed=1; done; exit $$missed
+	missed=0; for each in bench bench.ledger bench.data bench.trial; do $(BIN)/python -m $$each || missed=1; done; exit $$missed
 
 programs: .venv/dev-ready
 	$(BIN)/python -m tools.install

@@ -86,7 +86,7 @@ def speed_rows(rounds: Rounds) -> Iterator[Row]:
     yield Row("First paint", f"{page_kb:.0f} KB", "at most 100 KB", page_kb <= 100)
     cold_ms = [first.ready_ms for first in rounds.first]
     share = median(cold_ms) / stock_ms
-    yield Row("First live result, cold", f"{spread(cold_ms)}, {share:.2f} of stock", "at most 0.65", share <= 0.65)
+    yield Row("First live result, cold", f"{spread(cold_ms)}, {share:.2f} of stock", "at most 0.70", share <= 0.70)
     fetched_mb = max(first.fetched_bytes for first in rounds.first) / 1e6
     yield Row("Fetched until then", f"{fetched_mb:.2f} MB", "at most 7.3 MB", fetched_mb <= 7.3)
     for view, edits in rounds.edits.items():

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from inspect import Signature, signature
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -44,14 +43,11 @@ def _options(
 
 @dataclass(frozen=True)
 class Given:
-    """What the scenario options came to. A scenario holds no path of this machine, so those stand beside it."""
+    """What the scenario options came to."""
 
     scenario: Scenario
-    hub: str
-    target_path: Path | None
-    """The --config that named the target."""
-    checkpoints: dict[str, str]
-    """Each --checkpoint as it was typed, by its option's id."""
+    checkpoints: tuple[str, ...]
+    """The id of the option that each --checkpoint added."""
     settings: frozenset[str]
     """The inputs that --set named."""
     saved: str | None
@@ -95,14 +91,14 @@ def _given(
         str | None, typer.Option(metavar="OPTION_ID", help="Take one of decide's options, as the page's Use does.")
     ] = None,
 ) -> Given:
-    from_files = {location: dspark_calc.config_file_changes(location) for location in config or []}
-    built = _with_target(scenario, list(from_files.values()), model, hub, preset)
-    checkpoints = {}
+    from_files = [dspark_calc.config_file_changes(location) for location in config or []]
+    built = _with_target(scenario, from_files, model, hub, preset)
+    checkpoints = []
     for location in checkpoint or []:
         from dspark_calc.loading.checkpoints import with_checkpoint
 
         built = with_checkpoint(built, location, hub)
-        checkpoints[built.serving.drafter] = location
+        checkpoints.append(built.serving.drafter)
     typed = dict(map(_setting, settings or []))
     built = built.changed(typed)
     if find_drafters:
@@ -111,9 +107,7 @@ def _given(
         built = with_hub_drafters(built, hub)
     if use is not None:
         built = _using(built, use, typed)
-    targets = (location for location, changes in from_files.items() if "target.config" in changes and location != "-")
-    target_path = next((Path(location).expanduser() for location in targets), None)
-    return Given(built, hub, target_path, checkpoints, frozenset(typed), scenario)
+    return Given(built, tuple(checkpoints), frozenset(typed), scenario)
 
 
 def _using(scenario: Scenario, option_id: str, typed: dict[str, str]) -> Scenario:
