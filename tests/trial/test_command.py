@@ -168,3 +168,13 @@ def test_a_running_server_is_measured_as_the_option_that_the_scenario_is_on(mach
     assert "sk-secret" not in first.stdout + first.stderr + dc.write_scenario(scenario)
     prompts = [json.dumps(event["request"]["messages"]) for event in machine.events("request")]
     assert len(set(prompts)) == len(prompts)
+
+
+def test_a_links_default_device_gives_way_to_this_machines(machine):
+    smi = machine.with_engine({}).folder / "nvidia-smi"
+    smi.write_text("#!/bin/sh\necho 'NVIDIA GeForce RTX 4090, 24564'\n")
+    smi.chmod(0o755)
+    default, chosen = (dc.write_permalink(dc.Scenario().changed(each)) for each in ({}, {"serving.device": "h200"}))
+    assert "on one GeForce RTX 4090" in machine.run("--scenario", default, "--dry-run").stdout
+    kept = machine.run("--scenario", chosen, "--dry-run").stdout
+    assert "on one H200" in kept and "this machine has “NVIDIA GeForce RTX 4090”" in kept

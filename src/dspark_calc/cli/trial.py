@@ -31,13 +31,13 @@ def trial(
     as_json: AsJson = False,
 ) -> None:
     from dspark_calc.trial.console import run_in_terminal
-    from dspark_calc.trial.setup import Request
+    from dspark_calc.trial.setup import Request, has_own_device
 
     if not 0 < minutes <= _MOST_MINUTES:
         raise InputError(f"--minutes takes a number above 0 and up to {_MOST_MINUTES:,}.")
     request = Request(
         scenario=given.scenario,
-        has_device=given.saved is not None or "serving.device" in given.settings,
+        has_device="serving.device" in given.settings or (given.saved is not None and has_own_device(given.scenario)),
         prompt_files=prompts or (),
         minutes=minutes,
         url=url,

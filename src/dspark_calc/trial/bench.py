@@ -7,6 +7,8 @@ from dspark_calc.scenario import Scenario
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.pairs import Sample
 
+FEWEST_PROMPTS = 2
+"""With fewer there is no interval."""
 _RUNS_IN_A_TRIAL = 20
 _LONGEST_RUN_SECONDS = 30
 

@@ -19,6 +19,8 @@ CONFIDENCE = 0.9
 _Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 _TIMEABLE_TOKENS = 8
 """A shorter answer says too little of its own pace, and is given its run's."""
+_REPLAYABLE_TOKENS = 500
+"""Fewer, in all answers together, say too little of how often they repeat."""
 _WORD = re.compile(r"[\u2e80-\ud7ff]|\w+")
 _TOKEN = re.compile(_WORD.pattern + r"|\S")
 
@@ -54,7 +56,7 @@ class Sample:
             prompt, text = _TOKEN.findall(answer.prompt), _TOKEN.findall(answer.text)
             counts = replay_lookup(prompt + text, [(len(prompt), len(prompt) + len(text))], LOOKUP_DRAFT_TOKENS)
             written, steps = written + counts[0], steps + counts[1]
-        return round(written / steps, 3) if steps else None
+        return round(written / steps, 3) if written >= _REPLAYABLE_TOKENS else None
 
     def seconds(self, lengths: Sequence[int]) -> list[float]:
         """What each answer would have taken at these lengths: sampling makes them differ from run to run."""

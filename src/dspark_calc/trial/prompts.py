@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from dspark_calc.scenario.serving import ServingInputs
+from dspark_calc.trial.bench import FEWEST_PROMPTS
 
 Messages = Sequence[Mapping[str, str]]
-FEWEST_OWN_PROMPTS = 2
 _USUAL_BYTES_PER_TOKEN = 4.2
 _FEWEST_BYTES_PER_TOKEN = 2.5
 """Code and Chinese take about three."""
@@ -30,7 +30,7 @@ class Prompts:
 
     def timed(self, users: int, most: int) -> list[Messages]:
         """The user's own, topped up with ours only where they cannot keep every user busy or give an interval."""
-        wanted = max(min(len(self.users_own), most), users, FEWEST_OWN_PROMPTS) if self.users_own else most
+        wanted = max(min(len(self.users_own), most), users, FEWEST_PROMPTS) if self.users_own else most
         return list(islice(map(self._marked, chain(self.users_own, self._ours(0))), wanted))
 
     def spare(self, timed: int) -> Iterator[Messages]:

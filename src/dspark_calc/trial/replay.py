@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import chain
 from queue import Empty, SimpleQueue
 
+from dspark_calc.trial.bench import FEWEST_PROMPTS, TimeIsUp
 from dspark_calc.trial.endpoint import Answer, Endpoint, RunFailed, hang_up
 
 Request = Mapping[str, object]
@@ -26,6 +27,7 @@ def replay(
     """The answers to the first requests, in their order: all, or as many as `is_enough` asks for.
 
     `fillers` keep the load up until the last request is answered, and are not counted. `tick` may raise to stop it.
+    When the time is up, the answers so far count if they are enough for an interval.
     """
     waiting = enumerate(chain(requests, fillers if users > 1 else ()))
     arrived: SimpleQueue[tuple[int, Answer | RunFailed]] = SimpleQueue()
@@ -79,6 +81,10 @@ def replay(
                 answers.append(early.pop(len(answers)))
                 if is_enough(answers):
                     return answers
+        return answers
+    except TimeIsUp:
+        if len(answers) < max(users, FEWEST_PROMPTS):
+            raise
         return answers
     finally:
         is_over.set()

@@ -99,5 +99,5 @@ def _remarks(ready: Ready, scenario: Scenario, recommended: str) -> Iterator[str
         expected = Range(pick.speedup_low or 0, pick.speedup or 0, pick.speedup_high or 0)
         yield (
             f"{pick.id} was not measured, and Decide still expects more of it ({expected.low:.1f} to "
-            f"{expected.high:.1f}×). Remove the reason in its row, and run the trial again from this link."
+            f"{expected.high:.1f}×). The list above says why."
         )

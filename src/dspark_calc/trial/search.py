@@ -244,6 +244,11 @@ class Search:
                 "with those without a drafter. The drafter or this build is broken."
             )
 
+    def _time_needed(self) -> str:
+        """A run with a drafter can take twice as long as a baseline, and a baseline stands on each side of it."""
+        minutes = math.ceil(4 * fmean(self._run_seconds) / 60)
+        return f"The time was up. Going on from the link takes at least --minutes {minutes}."
+
     def _explain_the_rest(self, stop: Stop) -> None:
         best = _speedup(self._standings()[0])
         for option in candidates(self.record.scenario):
@@ -252,7 +257,7 @@ class Search:
             if option.reason:
                 reason = notice_text(option.reason)
             elif option.id in self.named or most_speedup(option) > TIE * best:
-                reason = "The trial was stopped first." if stop == "interrupted" else "The time was up."
+                reason = "The trial was stopped first." if stop == "interrupted" else self._time_needed()
             else:
                 reason = "The estimate is too far behind the winner to be worth a run."
             self.record.skip(Setting(option.id, None, self.record.users), reason)

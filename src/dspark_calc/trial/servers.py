@@ -68,6 +68,8 @@ class Servers:
         return f"It needs {blanks[0]}." if blanks else ""
 
     def measure(self, scenario: Scenario, is_enough: Callable[[Sequence[Answer]], bool]) -> Sample:
+        if self.seconds_left <= 0:
+            raise TimeIsUp
         if self.running_at:
             return self._replay(self.running_at, self.model, scenario, is_enough)
         with self._server(scenario) as (endpoint, model):

@@ -16,14 +16,15 @@ from dspark_calc.engines import ENGINES, Engine, Local
 from dspark_calc.loading.data_files import read_prompts
 from dspark_calc.render.formats import notice_text, plural
 from dspark_calc.scenario import Scenario
+from dspark_calc.scenario.measurements import measurements_of
 from dspark_calc.serving import quick_plan
 from dspark_calc.serving.engine import engine_of
 from dspark_calc.target import target_of
 from dspark_calc.trial import machine
-from dspark_calc.trial.bench import Sizes
+from dspark_calc.trial.bench import FEWEST_PROMPTS, Sizes
 from dspark_calc.trial.endpoint import Endpoint, RunFailed, endpoint_at
 from dspark_calc.trial.processes import printed_by
-from dspark_calc.trial.prompts import FEWEST_OWN_PROMPTS, Prompts, likely_tokens, most_tokens
+from dspark_calc.trial.prompts import Prompts, likely_tokens, most_tokens
 from dspark_calc.trial.record import with_lengths
 from dspark_calc.trial.search import Search, earlier_runs, record_of
 from dspark_calc.trial.servers import Servers
@@ -36,7 +37,7 @@ _USERS_IN_THE_FLOORS_SEARCH = 256
 class Request:
     scenario: Scenario
     has_device: bool
-    """The user named one, or it came with a saved scenario."""
+    """The user named one."""
     prompt_files: Sequence[str] = ()
     minutes: float
     url: str | None = None
@@ -85,6 +86,12 @@ def ready_for(request: Request) -> Ready:
     return Ready(Search(record, servers, request.named), servers, version, remarks)
 
 
+def has_own_device(saved: Scenario) -> bool:
+    """Every link holds a device. The default one, alone and with nothing measured on it, may never have been chosen."""
+    inputs, usual = saved.serving, Scenario().serving
+    return inputs.device_ids != usual.device_ids or bool(measurements_of(saved))
+
+
 def _is_loopback(endpoint: Endpoint) -> bool:
     host = urlsplit(endpoint.url).hostname or ""
     try:
@@ -96,7 +103,7 @@ def _is_loopback(endpoint: Endpoint) -> bool:
 def _on_this_machine(scenario: Scenario, has_device: bool, remarks: list[str]) -> Scenario:
     found, inputs = machine.this_machine(), scenario.serving
     here = "no GPU was found here" if found.name == machine.CPU else f"this machine has {quoted(found.name)}"
-    is_for_gpus = inputs.engine is not None and not ENGINES[inputs.engine].offloads
+    is_for_gpus = not _likely_engine(scenario).offloads
     if has_device or (found.name == machine.CPU and is_for_gpus):
         if found.device_id not in inputs.device:
             remarks.append(
@@ -108,6 +115,14 @@ def _on_this_machine(scenario: Scenario, has_device: bool, remarks: list[str]) -
         remarks.append(f"It uses {inputs.count} of the {found.devices} GPUs here. --set serving.count=N changes that.")
     host = {} if inputs.host_memory_gb else machine.host_changes()
     return scenario.changed(machine.device_changes(found) | host)
+
+
+def _likely_engine(scenario: Scenario) -> Engine:
+    """Before the device is known. Of the installed ones, one that also runs without a GPU comes first."""
+    if scenario.serving.engine:
+        return ENGINES[scenario.serving.engine]
+    installed = (each for each in ENGINES.values() if each.starts_server and machine.is_installed(each.program))
+    return max(installed, key=lambda each: each.offloads, default=engine_of(scenario, target_of(scenario.target)))
 
 
 def _installed_engine(scenario: Scenario, dry_run: bool, remarks: list[str]) -> Engine:
@@ -155,7 +170,7 @@ def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> t
         remarks.append(
             f"{too_long} of {plural(len(read), 'prompt')} may not fit the model's context, and are left out."
         )
-    if (added := max(inputs.users_per_replica, FEWEST_OWN_PROMPTS) - len(own)) > 0:
+    if (added := max(inputs.users_per_replica, FEWEST_PROMPTS) - len(own)) > 0:
         remarks.append(f"The file has too few different prompts, so {plural(added, 'built-in prompt')} fill the gap.")
     if not earlier_runs(scenario):
         scenario = with_lengths(scenario, prompt_tokens=fmean(map(likely_tokens, own)))

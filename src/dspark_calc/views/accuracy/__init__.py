@@ -2,7 +2,7 @@
 
 from dspark_calc.accuracy import acceptance, contests, serving
 from dspark_calc.catalog.judgements import judgements
-from dspark_calc.render.blocks import Cell, Figure, Figures, Paragraph, Report, Row, Section, Table
+from dspark_calc.render.blocks import Block, Cell, Figure, Figures, Paragraph, Report, Row, Section, Table
 from dspark_calc.scenario import Scenario
 from dspark_calc.views.accuracy.acceptance import (
     acceptance_figures,
@@ -19,7 +19,10 @@ _HEADLINE_FIGURES = 4
 
 def report(_scenario: Scenario) -> Report:
     figures = _figures()
-    others = [Figures(figures[_HEADLINE_FIGURES:]), Paragraph(f"{serving_headline()} {acceptance_headline()}")]
+    others: list[Block] = [
+        Figures(figures[_HEADLINE_FIGURES:]),
+        Paragraph(f"{serving_headline()} {acceptance_headline()}"),
+    ]
     sections = [
         advice_section(),
         Section("other-errors", "The other headline errors", others),
