@@ -24,6 +24,13 @@ def text(start):
     return finish(report_markdown("Decide", report_of("decide", start), lambda name: False))
 
 
+def above_plain(changes=()):
+    """A large volume, and a floor that only drafters meet."""
+    start = scenario("Qwen3-32B", TEAM | {VOLUME: 2e6} | dict(changes), count=2, users=16)
+    plain, *drafters = (each.lone_tokens_per_second for each in free_options(start) if each.available)
+    return start.changed({FLOOR: round((plain + max(drafters)) / 2)})
+
+
 def timed(start, drafter, speedup, drafted=3):
     on = start.changed({"serving.drafter": drafter, "serving.draft_tokens": drafted})
     return with_measurement(on, speedup=Range(0.99 * speedup, speedup, 1.01 * speedup))
@@ -160,6 +167,23 @@ class TestFloor:
         best = max(each.lone_tokens_per_second for each in free_options(start) if each.available)
         decision = dc.decide(start.changed({FLOOR: 1.05 * best}))
         assert (decision.why, decision.choice.is_paid, decision.meets_floor) == ("paid_meets_floor", True, True)
+
+    @pytest.mark.parametrize("goal", ["speed", "cost"])
+    def test_training_is_weighed_against_the_free_drafter_that_meets_it(self, goal):
+        start = above_plain({GOAL: goal})
+        decision = dc.decide(start)
+        free, trained = decision.best_free, decision.training.offer
+        assert free.meets_floor and not decision.today.meets_floor and decision.why in ("paid_wins", "paid_might")
+        payback = dc.plan_payback(start.changed(trained.changes))
+        assert payback.yearly["gpu_time_freed"] == pytest.approx(12 * (free.usd_per_month - trained.usd_per_month))
+        assert shown(start.changed(trained.changes), "payback").sentence.startswith("Pays back in")
+
+    def test_payback_shows_no_loss_for_what_meets_it_and_no_gain_for_what_does_not(self):
+        start = above_plain()
+        report = shown(start.changed(dc.decide(start).best_free.changes), "payback")
+        assert "Meeting the floor this way costs $5,000" in report.sentence
+        assert [each.key for each in report.figures] == ["first_year_cost"]
+        assert shown(start.changed({FLOOR: 1000}), "payback").sentence.startswith("This saves nothing")
 
     def test_a_baseline_that_misses_it_gives_no_percentage(self):
         assert "%" not in shown(example("B200", {FLOOR: 100})).sentence

@@ -62,12 +62,17 @@ def _for_the_money(scenario: Scenario, lead: Option, better: Sequence[Option], f
     repaid = [each for each in better if is_own and net_value(scenario, before, served(each.outcome), _cost(each)) > 0]
     offer = _thrifty(repaid or better, lead)
     verdict: PaidVerdict = "paid_too_dear" if is_own else "paid_needs_volume"
-    # Payback's own baseline, or a saving that is typed there, may be the stricter test.
-    if repaid and sum(plan_payback(scenario.changed(offer.changes)).net_by_year) > 0:
+    if repaid and _payback_agrees(scenario.changed(offer.changes)):
         return _offering(found, "paid_wins" if _is_settled(offer, lead) else "paid_might", offer)
     requests = None if repaid else requests_to_repay(scenario, before, served(offer.outcome), _cost(offer))
     unpriced = _NO_PRICE if requests is None and gpu_price(scenario) is None else None
     return _offering(found, verdict, offer)._replace(repays_from_requests_per_day=requests, unpriced=unpriced)
+
+
+def _payback_agrees(trained: Scenario) -> bool:
+    """Its own baseline, or a saving that is typed there, may be the stricter test."""
+    payback = plan_payback(trained)
+    return payback.floor_missed == "without" or sum(payback.net_by_year) > 0
 
 
 def _is_settled(offer: Option, lead: Option) -> bool:

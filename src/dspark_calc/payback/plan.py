@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from dspark_calc.core.quantity import Operand, Quantity, Symbol, given
 from dspark_calc.core.results import Breakdown, Notice, Term
@@ -27,7 +28,6 @@ _TODAY = Term("a_tasks_time_today", "A task's time today")
 _MONEY_DECIMALS = 6
 """Rounding keeps a sum that is nothing on paper from paying back, through float dust, in 10^15 months."""
 _DUST = 1e-12
-ONLY_ONE_MEETS_FLOOR = "no_two_fleets"
 _NO_PRICE = Notice(
     "gpu_price_unknown",
     "warning",
@@ -61,6 +61,8 @@ class PaybackPlan:
     """The same volume. On GPU cost it counts whole replicas."""
     is_example_volume: bool
     """The volume is still the worked example's, so the verdict is not the user's own."""
+    floor_missed: Literal["without", "with"] | None
+    """Without or with the drafter. There are then no two GPU costs to compare, and the net holds only its costs."""
     seconds_saved_per_task: float
     saving_from: Origin
     blocked_hours_per_year: float
@@ -106,6 +108,7 @@ def plan_payback(scenario: Scenario) -> PaybackPlan:
         break_even_tasks_per_year=None if requests is None else requests / as_requests_per_day(scenario, 1),
         break_even_requests_per_day=requests,
         is_example_volume=not has_own_volume(scenario) and saving.origin != "typed",
+        floor_missed=_floor_missed(scenario, saving),
         seconds_saved_per_task=saved.middle,
         saving_from=saving.origin,
         blocked_hours_per_year=saved_hours * inputs.blocking_share if hour else 0,
@@ -121,7 +124,7 @@ def plan_payback(scenario: Scenario) -> PaybackPlan:
         saving=saving.terms,
         break_even=break_even,
         task_cost=task_cost,
-        notices=(*saving.notices, *training.notices, *_notices(scenario, saving)),
+        notices=(*saving.notices, *training.notices, *_notices(scenario)),
     )
 
 
@@ -180,13 +183,16 @@ def _requests_to_earn(scenario: Scenario, yearly: float, seconds_saved: float, f
     return fleets.requests_to_free(yearly / price.value, _requests(scenario))
 
 
-def _notices(scenario: Scenario, saving: Saving) -> Iterator[Notice]:
+def _floor_missed(scenario: Scenario, saving: Saving) -> Literal["without", "with"] | None:
+    if basis_of(scenario) != "gpu_cost" or saving.origin == "does_not_fit":
+        return None
+    return "with" if not saving.after[1] else None if saving.before else "without"
+
+
+def _notices(scenario: Scenario) -> Iterator[Notice]:
     inputs, by_gpus = scenario.payback, basis_of(scenario) == "gpu_cost"
     if (by_gpus or inputs.gpu_utilisation) and gpu_price(scenario) is None:
         yield _NO_PRICE
-    if by_gpus and saving.origin != "does_not_fit" and not (saving.before and saving.after[1]):
-        wording = "Not even one user gets your lowest speed {how} the drafter, so there are no two costs to compare."
-        yield Notice(ONLY_ONE_MEETS_FLOOR, "warning", wording, {"how": "without" if saving.after[1] else "with"})
     typed, tasks = inputs.tasks_per_year, tasks_per_year(scenario)
     if typed != EXAMPLE_TASKS_PER_YEAR and abs(tasks - typed) > 1:
         wording = (

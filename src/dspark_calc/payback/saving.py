@@ -1,19 +1,25 @@
 """What a task saves: as typed, or from Serve's outcome against the user's real baseline."""
 
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.quantity import given
 from dspark_calc.core.results import Breakdown, Notice, Range
-from dspark_calc.scenario import Scenario
+from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.scenario.payback import PaybackInputs, basis_of
-from dspark_calc.serving import ServingPlan, plan_serving
+from dspark_calc.serving import ServingPlan, plan_serving, quick_plan
 from dspark_calc.serving.capacity import Fleet
 from dspark_calc.serving.deployment import DECODE
+from dspark_calc.serving.drafters import free_candidates
 from dspark_calc.serving.notices import PUBLISHED_OFFER, SHORTER_DRAFT
 
-Origin = Literal["typed", "plain", "mtp", "existing_speedup", "does_not_fit"]
+Origin = Literal["typed", "plain", "mtp", "existing_speedup", "free_drafter", "does_not_fit"]
 TYPED_SPREAD = 0.5
+_AGAINST_FREE = (
+    "What you run today misses your speed floor, so the saving is counted against the cheapest free option that "
+    "meets it: {id}."
+)
 
 
 class Served(NamedTuple):
@@ -68,15 +74,20 @@ def _from_serve(scenario: Scenario) -> Saving:
         nothing = Breakdown("seconds", {"Nothing: the load does not fit": 0})
         return Saving(Range(0, 0, 0), nothing, "does_not_fit", None, notices)
     answers = given("m", scenario.payback.answers_per_task, "answers per task")
-    today = baseline_of(plan)
+    today, free = baseline_of(plan), None
+    if basis_of(scenario) == "gpu_cost" and plan.drafter.kind == "planned" and plan.fleet and not today.fleet:
+        free = _cheapest_at_floor(scenario)
+        today = served(free[1]) if free else today
     cases = [served(plan, speedup) for speedup in (plan.speedup_low, plan.speedup, plan.speedup_high)]
     before = given("t0", today.answer_seconds, "an answer today, s")
     after = given("t", cases[1].answer_seconds, "an answer with the drafter, s")
     terms = Breakdown("seconds", {"Saved per task": answers * (before - after)})
     seconds = Range(*(answers.value * (today.answer_seconds - case.answer_seconds) for case in cases))
-    if plan.baseline and plan.baseline.kind == "mtp":
-        notices += (_mtp_notice(answers.value * (plan.plain.answer_seconds - after.value)),)
     origin: Origin = "plain" if plan.baseline is None else "mtp" if plan.baseline.kind == "mtp" else "existing_speedup"
+    if free:
+        origin, notices = "free_drafter", (*notices, Notice("free_baseline", "note", _AGAINST_FREE, {"id": free[0]}))
+    elif origin == "mtp":
+        notices += (_mtp_notice(answers.value * (plan.plain.answer_seconds - after.value)),)
     fleets = tuple(case.fleet for case in cases)
     return Saving(seconds, terms, origin, answers.value * before.value, notices, today.fleet, fleets)
 
@@ -87,6 +98,19 @@ def baseline_of(plan: ServingPlan) -> Served:
     if plan.baseline:
         return Served(plan.baseline.timing.answer_seconds, plan.capacity.baseline)
     return Served(plan.plain.answer_seconds, plan.capacity.plain)
+
+
+def _cheapest_at_floor(scenario: Scenario) -> tuple[str, ServingPlan] | None:
+    """The id and the outcome of the free drafter that would serve if none were trained."""
+    plans = {}
+    for each in free_candidates(scenario):
+        with suppress(InputError):
+            plans[each.id] = quick_plan(
+                scenario.changed(as_edit(scenario, {"serving.draft_tokens": None, **each.changes}))
+            )
+    rates = {id: plan.fleet.requests_per_day for id, plan in plans.items() if plan.fleet and not plan.refusal}
+    best = max(rates, key=rates.__getitem__, default=None)
+    return (best, plans[best]) if best else None
 
 
 def _mtp_notice(against_plain_seconds: float) -> Notice:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from dspark_calc.core.results import Changes, Notice
 from dspark_calc.payback import PaybackPlan, plan_payback
-from dspark_calc.payback.plan import GPU_TIME, ONLY_ONE_MEETS_FLOOR, TRAINING, WAITING, Case
+from dspark_calc.payback.plan import GPU_TIME, TRAINING, WAITING, Case
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     Axis,
@@ -28,7 +28,7 @@ from dspark_calc.render.blocks import (
 )
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views.decide.words import threshold
+from dspark_calc.views.decide.words import floor_text, threshold
 from dspark_calc.views.serve.examples import NEMOTRON_ON_A_SPARK
 
 Money = Callable[[float], str]
@@ -53,6 +53,7 @@ _ORIGINS = {
     "plain": "from Serve, against plain decoding",
     "mtp": "from Serve, against the built-in MTP",
     "existing_speedup": "from Serve, against the speedup that you already get",
+    "free_drafter": "from Serve, against the best free drafter",
     "does_not_fit": "the load does not fit in Serve",
 }
 
@@ -61,6 +62,8 @@ def report(scenario: Scenario) -> Report:
     plan = plan_payback(scenario)
     # A typed saving gives plain arithmetic; one from Serve deserves two digits.
     money = partial(formats.money, currency=plan.currency, digits=None if plan.saving_from == "typed" else 2)
+    if plan.floor_missed:
+        return _floor_report(scenario, plan, money)
     sections = [_years(plan, money), _value(plan, money), _costs(plan)]
     sections += [_per_task(plan)] if plan.basis == "waiting" else []
     sentence, tone, notices = _sentence(plan, money), _tone(plan), plan.notices
@@ -73,6 +76,24 @@ def report(scenario: Scenario) -> Report:
         figures = [volume, replace(months, detail=at_example, tone="neutral"), *rest][:4]
         notices = (*notices, _example_notice(scenario, plan))
     return Report(sentence, tone, figures, notices, sections, _placeholders(scenario, plan))
+
+
+def _floor_report(scenario: Scenario, plan: PaybackPlan, money: Money) -> Report:
+    """With no saving to count, a net value would show whatever meets the floor as a pure loss."""
+    floor, cost = floor_text(scenario), plan.first_year_cost.total
+    tone: Tone = "neutral"
+    sentence = (
+        f"Without this drafter not even one user gets {floor}, so there is no GPU cost to compare with. "
+        f"Meeting the floor this way costs {money(cost)} in the first year, besides the GPUs."
+    )
+    if plan.floor_missed == "with":
+        sentence, tone = (
+            f"This saves nothing: with it, not even one user gets {floor}. See Decide for what would.",
+            "bad",
+        )
+    upkeep = f"then {money(scenario.payback.yearly_cost)} a year"
+    figure = Figure("first_year_cost", "Cost, first year", cost, money(cost), upkeep, opens="costs")
+    return Report(sentence, tone, [figure], plan.notices, [_costs(plan)], _placeholders(scenario, plan))
 
 
 def _volume_figure(plan: PaybackPlan) -> Figure:
@@ -125,8 +146,6 @@ def _sentence(plan: PaybackPlan, money: Money) -> str:
     years, total = formats.plural(len(plan.net_by_year), "year"), sum(plan.net_by_year)
     if plan.saving_from == "does_not_fit":
         return "Never pays back as it stands: the load does not fit in Serve, so nothing is saved."
-    if any(notice.code == ONLY_ONE_MEETS_FLOOR for notice in plan.notices):
-        return "Your speed floor decides this, and not the cost: it cannot be met both with and without the drafter."
     months = _months(plan.months_to_pay_back)
     if _in_time(plan.cases["middle"]):
         doubt = "" if _in_time(plan.cases["low"]) else " In the low case it does not."
