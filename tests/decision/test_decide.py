@@ -8,12 +8,13 @@ import dspark_calc as dc
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.results import Range
 from dspark_calc.decision import best_free, free_options
-from dspark_calc.render.blocks import finish
+from dspark_calc.render.blocks import Chart, finish
 from dspark_calc.render.markdown import report_markdown
 from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.views.decide.brief import brief_markdown
 from dspark_calc.views.decide.examples import EXAMPLES
 from dspark_calc.views.registry import report_of
+from dspark_calc.views.serving_words import price
 
 TEAM = {"target.relation": "fine_tune", "decide.samples_available": 40_000, BUDGET: 3000}
 BY_COST = {GOAL: "cost"}
@@ -22,6 +23,11 @@ DSPARK, DFLASH = "deepseek-ai/dspark_qwen3_4b_block7", "z-lab/Qwen3-4B-DFlash-b1
 
 def text(start):
     return finish(report_markdown("Decide", report_of("decide", start), lambda name: False))
+
+
+def returns_chart(start):
+    section = next(each for each in shown(start).sections if each.id == "returns")
+    return next(block for block in finish(section.later()) if isinstance(block, Chart))
 
 
 def above_plain(changes=()):
@@ -130,6 +136,9 @@ class TestMoney:
         assert [dc.decide(each).option("train").recipe.regenerates for each in (start, own)] == [True, False]
         assert "own_answers" in codes(shown(own))
 
+    def test_the_chart_marks_the_budget_only_where_the_recipes_come_near_it(self):
+        assert [returns_chart(scenario("Qwen3-32B", TEAM | {BUDGET: usd})).x.rule for usd in (30, 3000)] == [30, None]
+
     def test_a_warm_start_that_adds_nothing_is_no_row(self):
         assert not any(row.startswith("Warm start") for row in rows(shown(scenario("Qwen3-8B"))))
 
@@ -159,7 +168,7 @@ class TestFloor:
         start = scenario("Qwen3-235B-A22B", BY_COST | {FLOOR: 1000}, count=8)
         report = shown(start)
         assert dc.decide(start).why == "floor_unmet" and not any(row.recommended for row in report.body[0].rows)
-        lower = re.search(r"It takes a floor of (\d+)", report.sentence)[1]
+        lower = re.search(r"Lower the floor to (\d+)", report.sentence)[1]
         assert dc.decide(start.changed({FLOOR: lower, BUDGET: 0})).meets_floor
 
     def test_training_that_alone_meets_it_is_the_pick(self):
@@ -177,6 +186,19 @@ class TestFloor:
         payback = dc.plan_payback(start.changed(trained.changes))
         assert payback.yearly["gpu_time_freed"] == pytest.approx(12 * (free.usd_per_month - trained.usd_per_month))
         assert shown(start.changed(trained.changes), "payback").sentence.startswith("Pays back in")
+
+    def test_no_ratio_is_taken_over_a_baseline_that_misses_it(self):
+        start = above_plain()
+        trained, chart = dc.decide(start).training.offer, returns_chart(start)
+        assert not re.search(r"give [\d.]+×", text(start))
+        points = {point.label: point.y for series in chart.series for point in series.points}
+        assert points["No drafter"] == 0 and trained.capacity.requests_per_day == pytest.approx(trained.merit())
+        assert f"a month to {price(trained.usd_per_month)}" in shown(start).sentence
+
+    def test_without_one_the_replicas_are_said_to_be_held_at_the_load(self):
+        start = scenario("Qwen3-32B", BY_COST | {VOLUME: 2e6, BUDGET: 0}, count=2, users=16)
+        assert "replicas of 16 users" in figure(shown(start), "usd_per_month").detail
+        assert "held_at_load" in codes(shown(start)) - codes(shown(start.changed({FLOOR: 40})))
 
     def test_payback_shows_no_loss_for_what_meets_it_and_no_gain_for_what_does_not(self):
         start = above_plain()
@@ -203,6 +225,11 @@ class TestMeasurements:
             assert any(row.startswith(option.id) and "Measured" in row for row in rows(report))
         assert decision.option("ngram").basis == "calibrated"
         assert "measurements" in [section.id for section in report.sections]
+
+    def test_the_headline_is_as_sure_as_the_pick_s_row(self):
+        report = shown(scenario(plain_tokens_per_second=150))
+        assert "Calibrated" in rows(report)[0]
+        assert {each.certainty for each in report.figures if each.key != "one_off_cost"} == {"calibrated"}
 
     def test_a_slowdown_still_counts_at_a_nearby_load(self):
         best = dc.decide(scenario()).recommended
@@ -260,6 +287,21 @@ class TestDesk:
         assert figure(shown(start), "tokens_per_second_per_user").value == decision.tokens_per_second_per_user
         assert not decision.choice.is_paid and "llama-server" in printed
         assert not re.search(r"\$\d|rent|Train your own", printed)
+
+    def test_it_names_the_device_and_the_engine_that_it_assumed(self):
+        report = shown(scenario(weight_format="gguf"))
+        assert "served by llama.cpp for 1 user on one H100 SXM" in report.body[1].text
+        assert "H100 SXM" in figure(report, "tokens_per_second_per_user").detail
+
+    def test_a_copy_of_a_small_model_takes_the_place_of_the_catalog_s(self):
+        own, listed = "./Qwen--Qwen3-0.6B-Q8_0.gguf", "Qwen/Qwen3-0.6B"
+        added = {"ledger.added": {own: {"hub": "", "config": PRESETS[listed]}}}
+        start = example("small model", added)
+        ids = [each.id for each in free_options(start)]
+        assert own in ids and listed not in ids and "Qwen/Qwen3-1.7B" in ids
+        assert any(row.startswith("Your Qwen--Qwen3-0.6B-Q8_0.gguf") for row in rows(shown(start)))
+        measured = timed(start, listed, 1.5).changed({"serving.drafter": "none"})
+        assert dc.decide(measured).option(listed).basis == "measured"
 
     def test_a_moe_runs_with_its_experts_on_the_host(self):
         assert "layers on the host" in rows(shown(example("host memory")))[0]

@@ -11,7 +11,7 @@ from dspark_calc.core.quantity import Operand, value_of
 Unit = Literal["bytes", "memory_bytes", "seconds", "flops", "params", "usd", "money", "count", "ratio"]
 """`memory_bytes` are shown in GiB as drivers report them, `bytes` in GB and TB as disks are sold."""
 
-Certainty = Literal["exact", "traced", "estimated", "measured"]
+Certainty = Literal["exact", "traced", "estimated", "calibrated", "measured"]
 Level = Literal["problem", "warning", "note"]
 Changes = Mapping[str, object]
 """New values by SECTION.FIELD, as `Scenario.changed` takes them."""

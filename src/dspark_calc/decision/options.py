@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes, Notice
+from dspark_calc.drafter.names import model_name
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.serving import ServingPlan, existing_plan, measured_drafters, quick_plan
 from dspark_calc.serving.capacity import Fleet
@@ -46,7 +47,7 @@ class Option:
     speedup_low: float | None = None
     speedup_high: float | None = None
     gain: float = 0
-    """What it is ranked by, over no drafter: see `ranked_by`."""
+    """What it is ranked by, over no drafter: see `ranked_by`. Whatever misses the floor counts with one user."""
     one_off_cost: float | None = 0
     """The training bill alone, in dollars."""
     usd_per_million_tokens: float | None = None
@@ -92,6 +93,13 @@ class Option:
             return self.capacity.usd_per_million_tokens if self.capacity else None
         return self.usd_per_million_tokens
 
+    def merit(self, gain: float | None = None) -> float:
+        """What it is ranked by, or would be at another gain: its speedup, or a replica's requests a day."""
+        gain = self.gain if gain is None else gain
+        if self.measure == "speed":
+            return gain
+        return self.capacity.requests_per_day * gain / self.gain if self.capacity else 0
+
     @property
     def lone_tokens_per_second(self) -> float:
         """What a user gets who has a replica to themselves: the highest floor that it can meet."""
@@ -117,8 +125,20 @@ def each_free(scenario: Scenario, leave_out: Collection[str] = ()) -> Iterator[O
     if existing := existing_plan(scenario):
         yield _option("existing", "existing", "none", changes, existing)
     candidates = {each.id: each for each in free_candidates(scenario) if each.kind != "plain"}
+    measured = measured_drafters(scenario)
+    added = {
+        each.id: option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
+        for each in candidates.values()
+        if each.added and each.id not in leave_out
+    }
+    # A hub's cache writes the slash of an id as two hyphens.
+    copies = {model_name(id.replace("--", "/")) for id, each in added.items() if each.available}
     for each in candidates.values():
-        if not each.added and each.method.id not in plain.deployment.engine.methods:
+        if each.id in added:
+            yield added[each.id]
+        elif copies and each.kind == "draft_model" and each.id not in measured and model_name(each.id) in copies:
+            continue
+        elif not each.added and each.method.id not in plain.deployment.engine.methods:
             label = each.method.label.lower() + "s" if each.method.is_whole_model else each.method.label
             facts = {"engine": plain.deployment.engine.name, "method": label}
             yield unavailable(
@@ -126,7 +146,7 @@ def each_free(scenario: Scenario, leave_out: Collection[str] = ()) -> Iterator[O
             )
         elif each.id not in leave_out:
             yield option_of(scenario, each.id, each.kind, each.changes, method=each.method.id)
-    for id, selecting in measured_drafters(scenario).items():
+    for id, selecting in measured.items():
         if selecting["serving.drafter"] == "planned":
             yield option_of(scenario, id, "own", {**selecting, "payback.include_training": False})
         elif id not in candidates:

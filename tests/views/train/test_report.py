@@ -63,12 +63,12 @@ def words(found):
     [
         (
             {},
-            r"Fits on 8 × H100 SXM\. About .* length near 3\.\d at k = 7: answers \S+× as fast .* one H100 SXM\.",
+            r"Fits on 8 × H100 SXM\. About .* length near 3\.\d at k = 7.* answers come \S+× as fast .* one H100 SXM\.",
         ),
         ({"storage": "hdd"}, r"Fits on 8 × H100 SXM\. About .*, limited by the disk\. That buys .*"),
         (
             {"samples": 512, "epochs": 1, "layers": 1},
-            r".* near 1\.\d at k = 7, which is (a slowdown|no sure gain) for 1 user .*",
+            r".* near 1\.\d at k = 7.* and that is (a slowdown|no sure gain) for 1 user .*",
         ),
         ({"disk_tb": 1}, r"Fits on 8 × H100 SXM, but not on the disk\. It would take about \S+ days and \S+"),
         ({"device": "l4", "disk_tb": 1}, r"Does not fit on 8 × L4, nor on the disk\..*"),

@@ -17,7 +17,7 @@ from dspark_calc.serving.notices import situation_notices
 from dspark_calc.serving.service import is_at_desk
 from dspark_calc.target import target_of
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import price, shows_prices, speed, times, times_range
+from dspark_calc.views.serving_words import hardware, price, shows_prices, speed, times, times_range
 
 _MOST_FIGURES = 4
 _SAID_IN_THE_SENTENCE = ("floor_out_of_reach",)
@@ -30,10 +30,11 @@ def sentence(scenario: Scenario, decision: Decision) -> str:
     if decision.why == "cannot_serve" and way_out:
         return f"This does not run as entered, but it would with {way_out}."
     if decision.why == "cannot_serve":
-        return "This model cannot be served as entered, even without a drafter. Settle that first."
+        cause = formats.notice_text(decision.choice.reason) if decision.choice.reason else ""
+        return f"This model cannot be served as entered, even without a drafter. {cause}".strip()
     if decision.why == "floor_unmet":
         lone = words.lone_speed(decision.choice)
-        remedy = f"It takes a floor of {lone}, or fewer bits or faster devices."
+        remedy = f"Lower the floor to {lone}, or use weights of fewer bits or faster devices."
         return (
             f"Nothing here meets {words.floor_text(scenario)}: with {words.phrase(decision.choice)}, even one user "
             f"alone gets only about {lone}. {f'It would be met with {way_out}.' if way_out else remedy}"
@@ -120,7 +121,9 @@ def _on_training(decision: Decision) -> str:
         return ""
     name = words.capitalized(words.phrase(offer))
     if decision.worth_a_pilot:
-        return f"{name} might beat that, so run a pilot before you pay."
+        after, before = offer.usd_per_month, decision.choice.usd_per_month
+        hope = f"cut {price(before)} a month to {price(after)}" if after and before and after < before else "beat that"
+        return f"{name} might {hope}, so run a pilot before you pay."
     if requests is None:
         return ""
     only = "only " * (decision.why == "paid_too_dear")
@@ -138,7 +141,7 @@ def figures(scenario: Scenario, decision: Decision) -> list[Figure]:
     choice, today = decision.choice, decision.today
     if not (choice.speedup and choice.speedup_low and choice.speedup_high):
         return []
-    certainty: Certainty = "measured" if choice.basis == "measured" else "estimated"
+    certainty: Certainty = choice.basis
     known = {"plain": "the baseline", "existing": "from the speedup that you entered"}
     spread = known.get(choice.kind) or times_range(choice.speedup_low, choice.speedup_high)
     text = times(choice.speedup, 2 if choice.basis == "measured" else 1)
@@ -159,13 +162,19 @@ def _speed_figure(decision: Decision, certainty: Certainty) -> Figure:
     text, detail = speed(after or 0, measured=certainty == "measured"), "for each user"
     if before and decision.choice is not decision.today:
         detail = f"{speed(before, measured=decision.today.basis == 'measured')} {_without(decision.today)}"
+    detail += f", on {hardware(decision.choice.outcome.deployment.cluster)}"
     return Figure("tokens_per_second_per_user", "Tokens a second", after, text, detail, certainty)
 
 
 def _users_figure(choice: Option, today: Option) -> Figure:
     after, before = (each.capacity.users if each.capacity else 0 for each in (choice, today))
     detail = "at your floor" + f"; {before:,} {_without(today)}" * (choice is not today)
-    return Figure("users_per_replica", "Users a replica", after, f"{after:,}", detail)
+    return Figure("users_per_replica", "Users a replica", after, f"{after:,}", detail, _derived(choice))
+
+
+def _derived(option: Option) -> Certainty:
+    """Of a figure that follows from its speed, and that nobody measures."""
+    return "estimated" if option.basis == "estimated" else "calibrated"
 
 
 def _without(today: Option) -> str:
@@ -182,11 +191,16 @@ def _running_costs(choice: Option, today: Option) -> Iterator[Figure]:
         f"{price(today.price)} {_without(today)}" if before else "",
     ]
     key = "usd_per_million_tokens" + "_at_floor" * at_floor
-    yield Figure(key, "Per million tokens", choice.price, price(choice.price), "; ".join(filter(None, details)))
+    yield Figure(
+        key, "Per million tokens", choice.price, price(choice.price), "; ".join(filter(None, details)), _derived(choice)
+    )
     if fleet.usd_per_month is not None and fleet.replicas:
         against = f"; {price(before.usd_per_month)} {_without(today)}" if before else ""
-        detail = formats.plural(fleet.replicas, "replica") + against
-        yield Figure("usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail)
+        held = "" if at_floor else f" of {formats.plural(fleet.users, 'user')}"
+        detail = formats.plural(fleet.replicas, "replica") + held + against
+        yield Figure(
+            "usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail, _derived(choice)
+        )
 
 
 def _training_figure(choice: Option) -> Figure:
@@ -217,6 +231,13 @@ def notices(scenario: Scenario, decision: Decision) -> list[Notice]:
 
 
 def _on_load(scenario: Scenario, choice: Option) -> Iterator[Notice]:
+    fleet = choice.capacity
+    if fleet and fleet.limit == "load" and (fleet.replicas or 0) > scenario.serving.replicas:
+        wording = (
+            "The replicas are counted at your load of {users} each. Enter the lowest speed that a user may get, and "
+            "each is filled up to it: that can take far fewer, and change the advice."
+        )
+        yield Notice("held_at_load", "note", wording, {"users": formats.plural(fleet.users, "user")})
     if choice.capacity and not choice.holds_floor:
         replicas = -(-scenario.serving.users // choice.capacity.users)
         wording = "Your {users_count} users at once keep the floor only on {replica_count} replicas or more."

@@ -14,7 +14,7 @@ from dspark_calc.scenario.payback import as_requests_per_day, has_own_volume
 from dspark_calc.scenario.permalink import write_permalink
 from dspark_calc.views.decide import answer, reasons, searched_decision, table, words
 from dspark_calc.views.registry import VIEWS
-from dspark_calc.views.serving_words import load, price, shows_prices
+from dspark_calc.views.serving_words import price, shows_prices
 
 _MOST_RISKS, _MOST_WORDS_IN_A_RISK, _MOST_WORDS_IN_A_NAME = 3, 40, 8
 _TERMS = (
@@ -83,14 +83,15 @@ def _needs(scenario: Scenario, decision: Decision) -> Iterator[str]:
             "" if choice is today or today.usd_per_month is None else f", against {price(today.usd_per_month)} today"
         )
         yield f"Monthly cost of the GPUs: {price(choice.usd_per_month)}{before}."
+        if not floor:
+            yield "That holds each replica at the load below. A speed floor would fill them, which can cost far less."
     if choice.is_paid:
         yield f"Paid once: about {words.cost_text(choice)} for training, besides the work of integrating it."
 
 
 def _assumptions(scenario: Scenario, decision: Decision) -> Iterator[str]:
     inputs, plan = scenario.serving, decision.choice.outcome
-    served = f"in {plan.weight_format.upper()}, served by {plan.deployment.engine.name} {load(plan)}"
-    yield f"The model is {_chosen(scenario, 'target.relation')}, {served}."
+    yield f"The model is {_chosen(scenario, 'target.relation')}, {words.setting_text(plan)}."
     cached = f" ({formats.percent(inputs.cached_prompt_share)} cached)" if inputs.cached_prompt_share else ""
     lengths = f"prompts of {inputs.prompt_tokens:,} tokens{cached} and answers of {inputs.answer_tokens:,}"
     yield f"Traffic: {_chosen(scenario, 'serving.workload')}; {lengths}."

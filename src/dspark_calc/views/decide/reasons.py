@@ -11,7 +11,6 @@ from dspark_calc.serving.deployment import DECODE
 from dspark_calc.serving.sweeps import first_loss
 from dspark_calc.training.pilot import Pilot, pilot_for
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import times
 from dspark_calc.views.train.pilot import after_pilot_text
 from dspark_calc.views.train.words import hardware, trainer_name
 
@@ -54,7 +53,7 @@ def _on_training(scenario: Scenario, decision: Decision) -> Iterator[str]:
     if not free.meets_floor:
         yield f"{name} would cost about {cost}, and {'meet' if best.meets_floor else 'still miss'} your floor."
         return
-    against = f"{words.phrase(free)} gives {times(free.gain, 2)}"
+    against = f"{words.phrase(free)} gives {words.gain_text(free)}"
     against = "nothing free does better than today" if free.kind == "plain" else against
     low, years = words.gain_text(best, cautious_gain(best)), formats.plural(scenario.payback.years, "year")
     costs = f"training, integration and upkeep within {years}"

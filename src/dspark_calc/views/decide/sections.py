@@ -30,6 +30,8 @@ from dspark_calc.views.decide import reasons, table, words
 from dspark_calc.views.serve import trial
 from dspark_calc.views.train.launch import launch_section
 
+_NEAR_BUDGET = 2
+
 
 def sections_of(scenario: Scenario, decision: Decision) -> list[Section]:
     measured = measurements.section(scenario)
@@ -104,6 +106,7 @@ def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     yield
     rival, recipes = reasons.rival(scenario, decision), decision.training.recipes
     bar = NOTICEABLE * rival.gain
+    level = rival.merit(bar) or None
     by_kind = ([each for each in recipes if each.kind == kind] for kind in PAID)
     lines = [
         list(unbeaten(kind, cost=lambda each: each.one_off_cost or 0, gain=lambda each: each.gain))
@@ -114,15 +117,20 @@ def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
         Series(words.name(line[0]), list(map(_paid_point, line)), "line" if line[1:] else "rings") for line in lines
     ]
     free = [each for each in table.leading(scenario, decision) if each.available and not each.is_paid]
-    points = [Point(0, each.gain, words.name(each), each is rival, changes=each.changes) for each in free]
-    label = "Whole-answer speedup" if decision.ranked_by == "speed" else "Tokens a replica, over no drafter"
-    x = Axis("Training bill, dollars", rule=scenario.training.budget_usd, rule_label="budget")
-    y = Axis(label, rule=bar, rule_label="noticeably better than free")
+    points = [Point(0, each.merit(), words.name(each), each is rival, changes=each.changes) for each in free]
+    label = "Whole-answer speedup" if decision.ranked_by == "speed" else "Requests a day on a replica"
+    budget_usd, dearest = scenario.training.budget_usd, max(line[-1].one_off_cost or 0 for line in lines)
+    # The axis reaches to the rule, so a distant budget would squeeze the recipes into one column.
+    is_near = budget_usd and budget_usd <= _NEAR_BUDGET * dearest
+    x = Axis("Training bill, dollars", rule=budget_usd if is_near else None, rule_label="budget")
+    y = Axis(label, rule=level, rule_label="noticeably better than free")
     chart = Chart("Gain against the training bill", x, y, [*series, Series("Free", points, "dots")])
     numbers = table.options_table(scenario, decision, [each for line in lines for each in line], marked=False)
     # Only a kind's offer has an id, so the others are taken by their changes.
     rows = [replace(row, action=row.action and replace(row.action, option="")) for row in numbers.rows]
-    smallest = next((each for each in recipes if each.gain >= bar), None)
+    smallest = next(
+        (each for each in recipes if each.meets_floor and (each.gain >= bar or not rival.meets_floor)), None
+    )
     text = "No run beats the best free option by enough to notice."
     if smallest:
         text = (
@@ -134,4 +142,4 @@ def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
 
 def _paid_point(option: Option) -> Point:
     low, high = (option.speedup_low, option.speedup_high) if option.measure == "speed" else (None, None)
-    return Point(option.one_off_cost or 0, option.gain, words.amount_text(option), False, low, high, option.changes)
+    return Point(option.one_off_cost or 0, option.merit(), words.amount_text(option), False, low, high, option.changes)

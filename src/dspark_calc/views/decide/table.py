@@ -43,12 +43,13 @@ def options_blocks(scenario: Scenario, decision: Decision, *, is_first: bool, aw
     methods = ", ".join(dict.fromkeys(str(reason.facts["method"]) for reason in reasons))
     kinds = {each.kind for each in decision.options if not (each.reason and each.reason.code == ABSENT)}
     notes = [
+        f"The model is {words.setting_text(decision.choice.outcome)}.",
         words.prices_text(scenario) if shows_prices(scenario) else "",
         "" if kinds & {"mtp", "bundled"} else "This model has no MTP layer.",
         "" if kinds & {"published", "bundled"} else "We know of no published drafter for it.",
         f"Left out, as {reasons[0].facts['engine']} lacks them: {methods}." if reasons else "",
     ]
-    return [table, *([Paragraph(" ".join(filter(None, notes)), quiet=True)] if any(notes) else [])]
+    return [table, Paragraph(" ".join(filter(None, notes)), quiet=True)]
 
 
 def options_table(

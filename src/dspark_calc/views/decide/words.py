@@ -7,8 +7,9 @@ from dspark_calc.decision import Option
 from dspark_calc.decision.setups import Setup
 from dspark_calc.render import formats
 from dspark_calc.scenario import INPUTS, Scenario
+from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views.serving_words import price, times
+from dspark_calc.views.serving_words import load, price, times
 
 START = "launch", "Start it"
 WHY = "why", "Why, and what would change it"
@@ -45,7 +46,11 @@ def _names(option: Option) -> tuple[str, str]:
     if option.kind == "own":
         number = option.id.removeprefix("own").replace("_", " ")
         return _NAMES["own"][0] + number, _NAMES["own"][1] + number
-    return _NAMES.get(option.id, (option.id, option.id + " as a draft model" * (option.kind == "draft_model")))
+    role = " as a draft model" * (option.kind == "draft_model")
+    if option.id.startswith("./"):
+        # That marks a file as the user's own, and does not say where it lies.
+        return f"Your {option.id[2:]}", f"your {option.id[2:]}{role}"
+    return _NAMES.get(option.id, (option.id, option.id + role))
 
 
 def capitalized(text: str) -> str:
@@ -57,9 +62,11 @@ def capitalized(text: str) -> str:
 
 
 def gain_text(option: Option, gain: float | None = None) -> str:
-    """Such as "2.10× the speed", against no drafter."""
-    what = "speed" if option.measure == "speed" else "tokens a replica"
-    return f"{times(option.gain if gain is None else gain, 2)} the {what}"
+    """A replica's yield is no ratio: with no drafter, the floor may leave nothing to divide by."""
+    merit = option.merit(gain)
+    if option.measure == "speed":
+        return f"{times(merit, 2)} the speed"
+    return f"room for {formats.significant(merit, 2)} requests a day on a replica" if merit else "less than your floor"
 
 
 def floor_text(scenario: Scenario) -> str:
@@ -92,6 +99,11 @@ def amount_text(option: Option) -> str:
 
 def price_span(ends: Range | None) -> str:
     return formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else ""
+
+
+def setting_text(plan: ServingPlan) -> str:
+    """What every figure assumes. Much of it may be a default that the user never saw."""
+    return f"in {plan.weight_format.upper()}, served by {plan.deployment.engine.name} {load(plan)}"
 
 
 def prices_text(scenario: Scenario) -> str:

@@ -37,7 +37,10 @@ def speedup_phrase(served: ServingPlan | None) -> str:
         return ""
     if not served.runs:
         return f", but {served.deployment.engine.name} cannot serve it as entered: see Serve"
-    gain = times(served.answer_speedup)
+    gain, accepted = times(served.answer_speedup), served.acceptance
+    opening = ", and"
+    if accepted.draft_tokens != served.drafter.block_size:
+        opening = f". Served at k = {accepted.draft_tokens} it is {accepted.length:.1f}, and"
     if served.verdict == "faster":
-        return f": answers {gain} as fast {load(served)}"
-    return f", which is {'a slowdown' if served.verdict == 'slower' else 'no sure gain'} {load(served)} ({gain})"
+        return f"{opening} answers come {gain} as fast {load(served)}"
+    return f"{opening} that is {'a slowdown' if served.verdict == 'slower' else 'no sure gain'} {load(served)} ({gain})"
