@@ -110,7 +110,7 @@ class DrafterConfig:
 
     @property
     def context_limit_tokens(self) -> int | None:
-        return self._body.max_context_tokens or None
+        return (self._body.max_context_tokens or None) if self._keys.spelling("n_positions") else None
 
     @property
     def anchors(self) -> int:

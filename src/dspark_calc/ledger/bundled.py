@@ -10,6 +10,7 @@ from dspark_calc.core.results import Notice
 from dspark_calc.ledger.model import Ledger, Shape, Stored
 from dspark_calc.ledger.settings import Config, as_whole, stated_facts, top_k_of, whole_setting
 from dspark_calc.ledger.tally import count_at_once
+from dspark_calc.target.recognize import describes_drafter
 
 MAX_BLOCKS = 64
 PACKINGS = ("mxfp4", "nvfp4")
@@ -43,10 +44,6 @@ class _Shape(NamedTuple):
     blocks: int
     fp8_block: tuple[int, int]
     fp8_scale_dtype: str
-
-
-def describes_drafter(config: Config) -> bool:
-    return "dspark_target_layer_ids" in config and "compress_ratios" in config
 
 
 def bundled_ledger(config: Config, name: str, packing: str | None = None) -> Ledger:

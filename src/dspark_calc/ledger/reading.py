@@ -14,7 +14,7 @@ from dspark_calc.gguf.header import MAGIC
 from dspark_calc.gguf.model import MAX_ALL_HEADERS_BYTES, GgufTensor, read_gguf
 from dspark_calc.gguf.names import usual_name
 from dspark_calc.ledger import folders, headers
-from dspark_calc.ledger.bundled import bundled_ledger, describes_drafter, with_other_packings
+from dspark_calc.ledger.bundled import bundled_ledger, with_other_packings
 from dspark_calc.ledger.folders import GGUF, NAMED_AS_DRAFTER, NUMBERED, SAFETENSORS, SINGLE_FILE
 from dspark_calc.ledger.headers import LENGTH_BYTES, Index, Shard, header_length
 from dspark_calc.ledger.model import Ledger, Meaning, Stored
@@ -22,6 +22,7 @@ from dspark_calc.ledger.names import DRAFTER_MODULE, OUTSIDE_BLOCKS
 from dspark_calc.ledger.settings import Config
 from dspark_calc.ledger.tally import Tally
 from dspark_calc.target import MAX_CONFIG_BYTES
+from dspark_calc.target.recognize import describes_drafter
 
 INDEX = "model.safetensors.index.json"
 MAX_SHARDS = 5000

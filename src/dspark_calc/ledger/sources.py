@@ -13,13 +13,14 @@ from dspark_calc.drafter.listings import LISTINGS, listing_of
 from dspark_calc.drafter.methods import METHODS, dflash, draft_model, dspark
 from dspark_calc.drafter.published import from_totals, published_for, published_of, with_own_shape
 from dspark_calc.drafter.recipes import mismatches
-from dspark_calc.ledger.bundled import bundled_ledger, describes_drafter
+from dspark_calc.ledger.bundled import bundled_ledger
 from dspark_calc.ledger.model import Ledger, Source, Stored, ledger_from_totals
 from dspark_calc.ledger.tally import count_at_once
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.fields import LONGEST_ID
 from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.target import Target, target_of
+from dspark_calc.target.recognize import describes_drafter
 
 Record = Mapping[str, Any]
 """Of an added checkpoint: `hub`, perhaps `path`, and either a small model's `config` or any other's `totals`."""

@@ -3,6 +3,8 @@
 import json
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from dspark_calc.core.errors import InputError
@@ -18,6 +20,7 @@ SPELLINGS = "form.spellings"
 
 _DEFAULTS = Scenario()
 _PATHS_OF = {section: [path for path in PATHS if path.startswith(f"{section}.")] for section in SECTIONS}
+_ALL_TEXTS = itemgetter(*PATHS)
 
 
 class Feedback(NamedTuple):
@@ -87,8 +90,8 @@ def _as_far_as_accepted(before: Scenario, entered: Texts) -> tuple[Scenario, set
 
 
 def _altered(before: Scenario, after: Scenario) -> list[str]:
-    sections = [name for name in SECTIONS if getattr(before, name) is not getattr(after, name)]
-    return [path for name in sections for path in _PATHS_OF[name] if before.value(path) != after.value(path)]
+    sections = ((name, vars(getattr(before, name)), vars(getattr(after, name))) for name in SECTIONS)
+    return [f"{name}.{key}" for name, old, new in sections if old is not new for key in old if old[key] != new[key]]
 
 
 def check_fields(specs: Mapping[str, Input], texts: Mapping[str, str]) -> tuple[dict[str, object], Feedback]:
@@ -107,9 +110,9 @@ def check_fields(specs: Mapping[str, Input], texts: Mapping[str, str]) -> tuple[
 
 
 def _read_sections(texts: Mapping[str, str]) -> tuple[dict[str, Section], Feedback]:
-    sections, feedback = {}, Feedback({}, {})
+    sections, feedback, in_order = {}, Feedback({}, {}), iter(_ALL_TEXTS(texts))
     for name, paths in _PATHS_OF.items():
-        section, (problems, readings) = _read_section(name, tuple(texts[path] for path in paths))
+        section, (problems, readings) = _read_section(name, tuple(islice(in_order, len(paths))))
         if section is not None:
             sections[name] = section
         feedback.problems.update(problems)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
+from operator import attrgetter
 from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -24,6 +26,7 @@ MAX_SCENARIO_BYTES = 1_000_000
 CURRENCY = "payback.currency"
 
 AnySection = TypeVar("AnySection", bound=Section)
+_getter = cache(attrgetter)
 
 
 class Scenario(BaseModel):
@@ -68,8 +71,7 @@ class Scenario(BaseModel):
         return self.model_copy(update=sections)
 
     def value(self, path: str) -> Any:
-        section, name = path.split(".")
-        return getattr(getattr(self, section), name)
+        return _getter(path)(self)
 
 
 def _changed_section(section: Section, name: str, values: Mapping[str, object]) -> Section:

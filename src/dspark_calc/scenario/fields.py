@@ -127,7 +127,11 @@ class Input:
             raise self._refusal(value, "is not a number")
         else:
             number = value
-        if not Decimal(str(self.low)) <= Decimal(str(number)) <= Decimal(str(self.high)):
+        # A typed 0.01 is not below a limit of 0.01, though it is below the float.
+        low, high = (
+            (Decimal(str(self.low)), Decimal(str(self.high))) if isinstance(value, str) else (self.low, self.high)
+        )
+        if not low <= number <= high:
             cause = (
                 "is too large" if number > self.high else "is negative" if number < 0 <= self.low else "is too small"
             )

@@ -56,7 +56,9 @@ class Acceptance:
         return kept_share_of(self.length, self.draft_tokens)
 
     def length_at(self, draft_tokens: int) -> float:
-        nearest = min(self.curves, key=lambda known: abs(known - draft_tokens))
+        nearest, *others = self.curves
+        if others:
+            nearest = min(self.curves, key=lambda known: abs(known - draft_tokens))
         return round(self.curves[nearest].length_at(draft_tokens), 10)
 
     def range_at(self, draft_tokens: int) -> Range:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from dspark_calc import ledger
 from dspark_calc.acceptance import Estimate, estimate_length, existing_length
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError, quoted
@@ -19,13 +20,11 @@ from dspark_calc.drafter.names import model_name
 from dspark_calc.drafter.published import published_for, published_of
 from dspark_calc.drafter.recipes import mismatch_notices, mismatches
 from dspark_calc.forward import Network, mtp_network, network_of, weights_of
-from dspark_calc.ledger import added_drafter, added_method, bundled_drafter, ledger_drafter
-from dspark_calc.ledger.bundled import describes_drafter
-from dspark_calc.ledger.sources import id_of, method_of
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.fields import suggestion, typed_text
 from dspark_calc.serving.engine import engine_of, stored_format_of
 from dspark_calc.target import Target, target_of
+from dspark_calc.target.recognize import describes_drafter
 
 FIELD = "serving.drafter"
 _NAMED_KINDS: tuple[Kind, ...] = ("planned", "ledger", "mtp", "ngram", "none")
@@ -63,7 +62,7 @@ def _known_candidates(scenario: Scenario, target: Target) -> Iterator[Candidate]
     yield Candidate("ngram", "ngram", ngram.METHOD, {FIELD: "ngram"})
     if has_mtp(target):
         yield Candidate("mtp", "mtp", mtp.METHOD, {FIELD: "mtp"})
-    if bundled := bundled_drafter(target):
+    if bundled := describes_drafter(target.config) and ledger.bundled_drafter(target):
         yield Candidate("bundled", "bundled", bundled.method, {FIELD: "auto"})
     for listing in relatives(scenario.target, target)[0]:
         if listing.format != "bundled":
@@ -78,13 +77,15 @@ def _known_candidates(scenario: Scenario, target: Target) -> Iterator[Candidate]
 
 def _brought_candidates(scenario: Scenario, target: Target) -> Iterator[Candidate]:
     for id, record in (scenario.ledger.added or {}).items():
-        method = added_method(record)
+        method = ledger.added_method(record)
         yield Candidate(id, "draft_model" if method.is_whole_model else "published", method, {FIELD: id}, added=True)
     chosen, kind, read = scenario.serving.drafter, drafter_kind(scenario, target), scenario.ledger.checkpoint
     if chosen == "ledger":
-        yield Candidate(chosen, "published", ledger_drafter(scenario).method, {}, added=True)
+        yield Candidate(chosen, "published", ledger.ledger_drafter(scenario).method, {}, added=True)
     elif read and _is_another_option(read, scenario, target):
-        yield Candidate("ledger", "published", method_of(read), {"ledger.source": "checkpoint", FIELD: "ledger"}, True)
+        yield Candidate(
+            "ledger", "published", ledger.method_of(read), {"ledger.source": "checkpoint", FIELD: "ledger"}, True
+        )
     if kind in ("draft_model", "published") and chosen not in (scenario.ledger.added or ()):
         method = LISTINGS[chosen].method if kind == "published" else _drafter(kind, scenario, target).method
         yield Candidate(chosen, kind, method, {FIELD: chosen}, added=True)
@@ -92,7 +93,7 @@ def _brought_candidates(scenario: Scenario, target: Target) -> Iterator[Candidat
 
 def _is_another_option(totals: Mapping[str, Any], scenario: Scenario, target: Target) -> bool:
     """Of the checkpoint that the Drafter view has read."""
-    is_added = id_of(totals["name"], totals["hub"]) in (scenario.ledger.added or ())
+    is_added = ledger.id_of(totals["name"], totals["hub"]) in (scenario.ledger.added or ())
     fits = totals["is_drafter"] and totals["complete"] and not mismatches(totals.get("built_for", {}), target)
     return fits and not is_added
 
@@ -111,7 +112,7 @@ def drafter_kind(scenario: Scenario, target: Target) -> Kind:
     if chosen == "auto":
         return "bundled" if describes_drafter(target.config) else "planned"
     if record := (scenario.ledger.added or {}).get(chosen):
-        return "draft_model" if added_method(record).is_whole_model else "ledger"
+        return "draft_model" if ledger.added_method(record).is_whole_model else "ledger"
     return next((kind for kind in _NAMED_KINDS if kind == chosen), "published" if chosen in LISTINGS else "draft_model")
 
 
@@ -131,7 +132,9 @@ def served_drafter(scenario: Scenario, target: Target, network: Network) -> Draf
     notices = (
         mismatch_notices(scenario.drafter, target) if kind == "planned" else _kin_notices(scenario, target, served)
     )
-    return replace(served, notices=(*served.notices, *found)) if (found := tuple(notices)) else served
+    # Drafters that differ only in their notices are equal, and so share a place in the cache.
+    found = (*drafter.notices, *notices)
+    return served if found == served.notices else replace(served, notices=found)
 
 
 def estimate_of(scenario: Scenario, target: Target, drafter: Drafter) -> Estimate:
@@ -176,21 +179,25 @@ def mtp_drafter(target: Target, network: Network) -> Drafter:
 def _drafter(kind: Kind, scenario: Scenario, target: Target) -> Drafter:
     chosen = scenario.serving.drafter
     if record := (scenario.ledger.added or {}).get(chosen):
-        return added_drafter(chosen, record, target)
+        return ledger.added_drafter(chosen, record, target)
     if kind == "planned":
-        planned = planned_drafter(scenario)
-        return replace(planned, other_tensors=planned.frozen_tensors)
+        return _with_frozen_tables(planned_drafter(scenario))
     if kind == "published":
         return published_of(chosen, target)
     if kind == "ledger":
-        return ledger_drafter(scenario)
-    if found := bundled_drafter(target) if kind == "bundled" else draft_model.catalog_model(chosen):
+        return ledger.ledger_drafter(scenario)
+    if found := ledger.bundled_drafter(target) if kind == "bundled" else draft_model.catalog_model(chosen):
         return found
     raise InputError(
         f"{quoted(chosen)} is not in the catalog.{suggestion(chosen, drafter_choices(scenario))} "
         "Read its files first, with “Add a drafter” or --checkpoint.",
         FIELD,
     )
+
+
+@lru_cache(maxsize=8)
+def _with_frozen_tables(planned: Drafter) -> Drafter:
+    return replace(planned, other_tensors=planned.frozen_tensors)
 
 
 @lru_cache(maxsize=32)
@@ -200,6 +207,7 @@ def _as_whole_model(drafter: Drafter, model: Target, bits: float | None, engine_
     return replace(drafter, loaded_params=drafter.params, bits=weights.bits, network=network_of(model, weights))
 
 
+@lru_cache(maxsize=32, typed=True)
 def _beside_target(drafter: Drafter, target: Network, bits: float, borrows_tables: bool) -> Drafter:
     stored = drafter.stored_tensors
     tables, experts = count_params(stored, Role.EMBEDDING, Role.OUTPUT_HEAD), count_params(stored, Role.ROUTED_EXPERTS)

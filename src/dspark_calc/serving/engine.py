@@ -1,5 +1,7 @@
 """The scenario's engine and weight format, where they are left blank."""
 
+from functools import lru_cache
+
 from dspark_calc.catalog.hardware import DEVICES
 from dspark_calc.engines import ENGINES, Engine, usual_engine
 from dspark_calc.scenario import Scenario
@@ -20,5 +22,9 @@ def engine_of(scenario: Scenario, target: Target) -> Engine:
     inputs = scenario.serving
     if inputs.engine:
         return ENGINES[inputs.engine]
-    devices = [DEVICES[device] for device in inputs.device_ids]
-    return usual_engine(devices, inputs.weight_format or stored_format_of(target))
+    return _usual_engine(inputs.device_ids, inputs.weight_format or stored_format_of(target))
+
+
+@lru_cache(maxsize=16)
+def _usual_engine(device_ids: tuple[str, ...], weight_format: str) -> Engine:
+    return usual_engine([DEVICES[device] for device in device_ids], weight_format)

@@ -104,6 +104,8 @@ class Evidence:
         corrected = replace(service, correction=_correction(plain[0], prefill))
 
         def scale(baseline: Taken) -> float:
+            if baseline is plain[0]:
+                return 1.0
             users, own = baseline.measurement.users, replace(service, correction=_correction(baseline, prefill))
             return own.deployment.step(users).total / corrected.deployment.step(users).total
 

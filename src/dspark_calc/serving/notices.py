@@ -183,7 +183,9 @@ def _better_draft(plan: ServingPlan) -> Iterator[Notice]:
             facts = {"drafted_count": best, "users_count": better.users}
             wording = f"A {which} draft should do better here: {{users_count}} users at k = {{drafted_count}}."
         yield Notice(code, "note", wording, facts, f"Draft {best}", draft_changes(service, best))
-    adaptive = None if plan.measurement or is_filled else with_adaptive_verification(plan)
+    # Verifying part of a draft is never quicker than drafting only that part, unless a measurement says so.
+    may_gain = gain > worthwhile or service.timed or service.draft_tokens > plan.drafter.block_size
+    adaptive = with_adaptive_verification(plan) if may_gain and not (plan.measurement or is_filled) else None
     if adaptive and (gain := plain / adaptive.timing(users).answer_seconds) > worthwhile:
         wording = "Adaptive verification would trim each draft as the load changes, for about {best_ratio} here."
         turned_on = {"serving.adaptive_verification": True}

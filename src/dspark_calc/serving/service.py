@@ -310,7 +310,7 @@ def estimated_service(scenario: Scenario) -> Service:
 
 def is_at_desk(scenario: Scenario) -> bool:
     """A desktop engine for a few users and no stated volume: someone's own machine, and no fleet."""
-    return engine_of(scenario, target_of(scenario.target)).kernels != "server" and has_few_users(scenario.serving)
+    return has_few_users(scenario.serving) and engine_of(scenario, target_of(scenario.target)).kernels != "server"
 
 
 def has_few_users(inputs: ServingInputs) -> bool:

@@ -25,6 +25,8 @@ _SIZE_IN_NAME = re.compile(r"(?<![a-z\d.])(\d{1,4}(?:\.\d{1,2})?)b(?![a-z])", re
 _SAME_SIZE = 1.35
 _WIDE_SPACES = str.maketrans(dict.fromkeys("\xa0\u2007\u202f\u3000", " "))
 _OPENING = re.compile(r"\A\ufeff?\s{0,99}(```[a-z]*\s{0,9})?((Model config )?\w{1,99}Config(?=\s{0,9}\{))?")
+_latest: list[tuple[TargetInputs, Target]] = []
+"""One answer asks for its target dozens of times, and writing the config out as a cache's key is slow."""
 
 
 def read_document(source: bytes | str) -> dict[str, Any]:
@@ -56,12 +58,17 @@ def target_inputs(document: dict[str, Any], name: str = "") -> TargetInputs:
 
 def target_of(inputs: TargetInputs) -> Target:
     """Raises InputError: a config from a link or a scenario file is trusted no more than a pasted one."""
+    for known, target in _latest:
+        if known is inputs:
+            return target
     try:
         config_json = json.dumps(inputs.config)
     except (TypeError, ValueError, RecursionError):
         raise InputError("The config must hold only what JSON can.", FIELD) from None
     shape_of = inputs.shape_of if inputs.relation == "same" else ""
-    return _target_of(config_json, inputs.name, inputs.weight_bits, shape_of)
+    target = _target_of(config_json, inputs.name, inputs.weight_bits, shape_of)
+    _latest[:] = [(inputs, target)]
+    return target
 
 
 @lru_cache(maxsize=64)

@@ -52,6 +52,11 @@ def is_drafter(document: Mapping[str, Any]) -> bool:
     return any(document.get(key) is not None for key in DRAFTER_KEYS) or bool(_DRAFTER_NAMES.search(names_of(document)))
 
 
+def describes_drafter(config: Mapping[str, Any]) -> bool:
+    """A target's config that also describes the drafter in its checkpoint."""
+    return "dspark_target_layer_ids" in config and "compress_ratios" in config
+
+
 def refuse_non_target(document: Mapping[str, Any]) -> None:
     if "peft_type" in document or ("lora_alpha" in document and "model_type" not in document):
         base = document.get("base_model_name_or_path")

@@ -6,12 +6,12 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Notice
 from dspark_calc.drafter import plan_drafter
 from dspark_calc.ledger import Ledger, ledger_of
-from dspark_calc.ledger.bundled import describes_drafter
 from dspark_calc.ledger.sources import id_of, other_ledger_of
 from dspark_calc.render.blocks import Action, Actions, Report, Section, Tone
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.ledger import read_claim
 from dspark_calc.target import target_of
+from dspark_calc.target.recognize import describes_drafter
 from dspark_calc.views.drafter import answer, overview, tables
 from dspark_calc.views.drafter.claim import claim_section, claim_sentence
 from dspark_calc.views.drafter.comparison import comparison_section
