@@ -138,7 +138,7 @@ async function fillSections() {
 
 function typed(control) {
   const field = controls.fieldOf(control);
-  submit({ changes: { [field]: controls.textOf(control) } }, field, field);
+  submit({ changes: { [field]: controls.textOf(control) }, typed: true }, field, field);
 }
 
 function editList(button, rewrite) {

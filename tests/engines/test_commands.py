@@ -301,3 +301,12 @@ def test_a_name_that_is_no_hub_id_becomes_a_blank(name):
     command = commands(scenario(drafter="none").changed({"target.name": name}))[-1]
     assert as_a_shell_reads(command, {"MODEL": "mine"}).stdout.split("\0")[:3] == ["vllm", "serve", "mine"]
     assert as_a_shell_reads(command, {}).returncode
+
+
+def test_short_requests_still_get_a_context_for_a_real_chat():
+    short = scenario(engine="llama_cpp", drafter="none", prompt_tokens=20, answer_tokens=16, longest_request_tokens=60)
+    assert option(start(short), "--ctx-size") == "4096"
+
+
+def test_lm_studio_asks_for_an_mxfp4_model_as_it_is():
+    assert "gpt-oss-120b@mxfp4" in commands(scenario("gpt-oss-120b", engine="lm_studio", drafter="none"))[0].argv

@@ -7,10 +7,12 @@ import pytest
 from dspark_calc import InputError, Scenario, preset_changes, read_permalink, write_permalink, write_scenario
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.page.cards import form_cards
-from dspark_calc.page.edits import blank_form, form_of
+from dspark_calc.page.edits import blank_form, edited, form_of
+from dspark_calc.page.form import accepted_scenario
 from dspark_calc.page.page_calls import export, open_file, text_of_file, update
 from dspark_calc.render.blocks import finish
 from dspark_calc.scenario import INPUTS
+from dspark_calc.scenario.measurements import measurements_of
 
 DEFAULTS = blank_form()
 QWEN3_8B = json.dumps(PRESETS["Qwen/Qwen3-8B"], indent=2)
@@ -151,3 +153,24 @@ def test_a_new_row_of_links_is_no_error_until_only_some_are_chosen():
 def test_every_input_with_a_group_has_a_control_in_some_view():
     shown = {item for card, views, _ in form_cards() if views for item in (*card.common, *card.rare)}
     assert {path for path, spec in INPUTS.items() if spec.group} <= shown
+
+
+def test_pasting_the_config_that_the_target_has_changes_nothing():
+    start = [{"preset": "Qwen3-8B"}, {"target.relation": "fine_tune"}]
+    assert after(*start, {"target-text": QWEN3_8B})["link"] == after(*start)["link"]
+
+
+def test_another_preset_stays_a_gguf():
+    texts = after({"serving.weight_format": "gguf"}, {"preset": "gpt-oss-120b"})["texts"]
+    assert texts["serving.weight_format"] == "gguf"
+
+
+@pytest.mark.parametrize(("typed", "drafted"), [(True, [2, 4]), (False, [2, 3, 4])])
+def test_after_edit_a_typed_k_corrects_the_run_and_a_button_s_does_not(typed, drafted):
+    speed, k = "serving.speculative_tokens_per_second", "serving.draft_tokens"
+    texts = after({k: "3", speed: "88"})["texts"]
+    [run] = measurements_of(accepted_scenario(texts))
+    edits = [{"measured.action": f"edit:{run.id}"}, {k: "2"}, {speed: "90"}, {k: "4"}, {speed: "70"}]
+    for changes in edits:
+        texts = edited(texts, {"changes": changes, "typed": typed and "measured.action" not in changes}).texts
+    assert sorted(each.draft_tokens for each in measurements_of(accepted_scenario(texts))) == drafted

@@ -32,7 +32,7 @@ def test_a_link_holds_the_defaults_too():
     document = json.loads(zlib.decompress(base64.urlsafe_b64decode(LINK.partition("&s=")[2] + "==")))
     for path, spec in INPUTS.items():
         section, name = path.split(".")
-        assert (name in document[section]) == (spec.default is not None)
+        assert (name in document[section]) == (spec.default is not None and section != "measured")
 
 
 @pytest.mark.parametrize("preset", PRESETS)

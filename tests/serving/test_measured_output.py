@@ -5,7 +5,7 @@ import pytest
 from engine_outputs import LLAMA_BATCHED_BENCH, LLAMA_BENCH, LLAMA_START, llama_timing, sglang_bench, vllm_bench
 from serving_plans import notice, scenario
 
-from dspark_calc import InputError, plan_serving
+from dspark_calc import InputError, plan_serving, preset_changes
 from dspark_calc.scenario.measurements import measurements_of
 
 PAIR = vllm_bench(10) + vllm_bench(4, drafts=True)
@@ -127,3 +127,30 @@ def test_a_log_that_replaces_another_leaves_the_first_one_s_runs():
 def test_an_impossible_speed_is_refused():
     with pytest.raises(InputError, match="cannot be right"):
         plan_serving(scenario(log=LLAMA_BENCH.replace("152.91", "9999999.0")))
+
+
+def named_bench(model, tpot_ms=6):
+    return f'{{"model_id": "{model}", "max_concurrency": 1, "completed": 20, "mean_tpot_ms": {tpot_ms}}}'
+
+
+@pytest.mark.parametrize("served", ["Qwen/Qwen3-4B", "/models/qwen3-8b-sft/", "Qwen/Qwen3-30B-A3B"])
+def test_a_benchmark_of_another_model_is_listed_and_does_not_count(served):
+    start = scenario("Qwen3-32B", log=named_bench(served))
+    assert speeds(start) == {}
+    assert notice(plan_serving(start), "log_of_other_model").facts == {"logged": served}
+    assert len(measurements_of(start)) == 1
+
+
+@pytest.mark.parametrize("served", ["Qwen/Qwen3-32B-AWQ", "/srv/7b/checkpoint-500", "gpt-4o", "acme/chat-33b-4bit"])
+def test_a_served_name_may_be_a_path_or_an_alias(served):
+    assert speeds(scenario("Qwen3-32B", log=named_bench(served, 25))) == pytest.approx({"plain": 40})
+
+
+def test_a_benchmark_counts_once_its_model_is_the_target():
+    start = scenario("Qwen3-32B", log=named_bench("Qwen/Qwen3-8B", 10))
+    assert speeds(start.changed(preset_changes("Qwen3-8B"))) == pytest.approx({"plain": 100})
+
+
+def test_benchmarks_of_two_models_are_refused():
+    with pytest.raises(InputError, match="Paste those of one model"):
+        plan_serving(scenario("Qwen3-32B", log=named_bench("Qwen/Qwen3-32B") + named_bench("Qwen/Qwen3-4B")))

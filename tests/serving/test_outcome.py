@@ -221,3 +221,22 @@ def test_on_the_paired_runs_one_measurement_cuts_the_error_and_the_narrower_rang
     assert calibrated.median_error <= 0.15
     assert calibrated.median_width < estimated.median_width
     assert calibrated.in_range >= 0.8 * calibrated.runs
+
+
+@pytest.mark.parametrize(("drafter", "floor"), [(DSPARK, 84), ("none", 100)])
+def test_a_typed_speed_that_meets_the_floor_keeps_its_load(drafter, floor):
+    assert quick_plan(on(SLOWER, drafter, min_tokens_per_second=floor)).fleet.users == 16
+    assert quick_plan(on(SLOWER, drafter, min_tokens_per_second=floor + 1)).fleet.users < 16
+
+
+def test_edit_corrects_a_run_until_its_figure_is_typed():
+    def runs(now):
+        return {(each.draft_tokens, each.users, each.tokens_per_second_per_user) for each in measurements_of(now)}
+
+    now = SLOWER.changed(measurements.section(SLOWER).blocks[0].rows[1].action.changes)
+    assert now.serving.plain_tokens_per_second == 100
+    assert runs(now.changed({"serving.users": 64})) == runs(SLOWER)
+    for change in ({"serving.draft_tokens": None}, {"serving.draft_tokens": 2}, {"serving.users": 8}, {FASTER: 90}):
+        now = now.changed(change | {"measured.editing": now.measured.editing})
+    assert runs(now) == {(None, 16, 100), (2, 8, 90)}
+    assert runs(now.changed({"serving.draft_tokens": 4}).changed({FASTER: 70})) == {*runs(now), (4, 8, 70)}

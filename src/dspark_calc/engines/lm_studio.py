@@ -39,11 +39,12 @@ class LmStudio(DesktopApp):
 
     def preparation(self, setup: Setup) -> list[Command]:
         """It keeps its own library, in which a model has a key that only it knows."""
-        models = [(setup.checkpoint, setup.weight_bits)]
+        is_native = setup.stored_format == "mxfp4" and setup.weight_bits == setup.stored_bits
+        models = [(setup.checkpoint, "MXFP4" if is_native else nearest(GGUF_TYPES, setup.weight_bits))]
         if setup.draft and setup.draft.checkpoint:
-            models.append((setup.draft.checkpoint, setup.draft.bits))
+            models.append((setup.draft.checkpoint, nearest(GGUF_TYPES, setup.draft.bits)))
         steps = []
-        for checkpoint, bits in models:
+        for checkpoint, gguf_type in models:
             if checkpoint.path.lower().endswith(".gguf"):
                 note = "Skip a file that the app already lists."
                 words = [
@@ -54,7 +55,7 @@ class LmStudio(DesktopApp):
                 ]
             elif checkpoint.hub_id:
                 note = "lms get lists what matches, and asks which to download."
-                search = f"{checkpoint.hub_id.partition('/')[2]}@{nearest(GGUF_TYPES, bits).lower()}"
+                search = f"{checkpoint.hub_id.partition('/')[2]}@{gguf_type.lower()}"
                 words = [self.program, "get", "--gguf", search]
             else:
                 continue

@@ -1,10 +1,13 @@
 """The runs in an engine's output: its log, its counters or a benchmark's results."""
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 
 from dspark_calc.engines import ENGINES
 from dspark_calc.engines.output import Output, Run, joined, refused
+
+_MODEL = r"""(?:"model_(?:id|filename)" : |with config: model=|[( ]model_path=|model_name=)["']([^"']{1,200})["']"""
 
 
 @lru_cache(maxsize=1)
@@ -27,9 +30,14 @@ def read_runs(text: str) -> tuple[Run, ...]:
     return runs
 
 
+def _models_in(output: Output) -> tuple[str, ...]:
+    """A terminal may have wrapped a name."""
+    return tuple(dict.fromkeys(re.sub("[ ;]", "", match[1]) for match in output.matches(_MODEL)))
+
+
 def _runs_in(output: Output) -> tuple[Run, ...]:
     return tuple(
-        replace(run, engine=engine.id)
+        replace(run, engine=engine.id, models=_models_in(session))
         for engine in ENGINES.values()
         for session in output.sessions(engine.session_start)
         for run in engine.read(session)

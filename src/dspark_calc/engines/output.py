@@ -34,6 +34,8 @@ class Run:
     drafting: bool | None = True
     method: str = ""
     drafter: str = ""
+    models: tuple[str, ...] = ()
+    """What the text calls the target: hub ids, paths or aliases."""
     lines: int = 0
     """How many readings the acceptance is the mean of."""
     accepted_length: float | None = None

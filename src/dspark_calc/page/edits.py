@@ -5,16 +5,22 @@ from typing import Any, NamedTuple
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
+from dspark_calc.forward.weights import CONTAINERS
 from dspark_calc.page.form import Texts, accepted_scenario, form_values, with_changes
 from dspark_calc.page.target_card import CONFIG, PASTE, TYPED_INPUTS, after_manual, after_paste, drafts_of
 from dspark_calc.scenario import INPUTS, PATHS, Scenario
 from dspark_calc.scenario.document import document_changes, from_document
 from dspark_calc.scenario.fields import as_typed
+from dspark_calc.scenario.measurements import EDITING
 from dspark_calc.scenario.permalink import linked_document
 from dspark_calc.target import target_of
 
 Edit = Mapping[str, Any]
-"""One of `changes` by field, a `preset`, or what opens a whole scenario: a `link`, an `example` or its `texts`."""
+"""One of `changes` by field, a `preset`, or what opens a whole scenario: a `link`, an `example` or its `texts`.
+
+Changes are `typed` unless a button made them.
+"""
+_FORMAT = "serving.weight_format"
 _TYPED_KINDS = ("whole", "number", "text", "lines", "choices")
 
 
@@ -39,9 +45,12 @@ def form_of(scenario: Scenario) -> Texts:
 def edited(texts: Texts, edit: Edit) -> Edited:
     """Raises InputError where a whole scenario cannot be opened."""
     if "changes" in edit:
-        return _changed(texts, edit["changes"])
+        correcting = {EDITING: texts[EDITING]} if edit.get("typed") and texts[EDITING] else {}
+        return _changed(texts, correcting | edit["changes"])
     if "preset" in edit:
-        return _changed(texts, as_typed(preset_changes(edit["preset"])))
+        # A container goes with the user's engine and machine, and holds any preset.
+        kept = {_FORMAT: texts[_FORMAT]} if texts[_FORMAT] in CONTAINERS else {}
+        return _changed(texts, as_typed(preset_changes(edit["preset"])) | kept)
     if "example" in edit:
         from dspark_calc.views.examples import EXAMPLES
 

@@ -88,6 +88,11 @@ def after_paste(texts: Texts, earlier_text: str) -> tuple[Texts, str]:
     if CONFIG not in read:
         return changes | read, ""
     changes = drafts_of(read[CONFIG]) | changes
+    if json.loads(read[CONFIG]) == json.loads(texts[CONFIG]):
+        # A fine-tune's config is its base's, so all that the user has said of the model still holds.
+        return changes | (
+            {"target.name": name} if (name := read["target.name"]) and not texts["target.shape_of"] else {}
+        ), ""
     if CONFIG in last and _is_correction(json.loads(last[CONFIG]), json.loads(read[CONFIG])):
         return changes | {CONFIG: read[CONFIG]} | {path: texts[path] for path in _IDENTITY}, ""
     return changes | read, ""

@@ -8,7 +8,7 @@ from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario import MAX_SCENARIO_BYTES, SECTIONS, Scenario
 from dspark_calc.scenario.fields import suggestion
-from dspark_calc.scenario.measurements import ACTION
+from dspark_calc.scenario.measurements import ACTION, EDITING
 
 FORMAT_VERSION = 1
 
@@ -19,7 +19,7 @@ def to_document(scenario: Scenario) -> dict[str, Any]:
         section: {name: value for name, value in vars(inputs).items() if value is not None}
         for section, inputs in vars(scenario).items()
     }
-    del sections["measured"]["action"]
+    del sections["measured"]["action"], sections["measured"]["editing"]
     if runs := scenario.measured.runs:
         sections["measured"]["runs"] = [each.model_dump(mode="json", exclude_defaults=True) for each in runs]
     return {"version": FORMAT_VERSION, **sections}
@@ -56,6 +56,7 @@ def document_changes(document: Mapping[str, Any]) -> dict[str, object]:
             raise InputError(f"The scenario's {section} section must be a JSON object, in curly braces.")
         changes |= {f"{section}.{name}": value for name, value in (values or {}).items()}
     changes.pop(ACTION, None)
+    changes.pop(EDITING, None)
     if "target.config" in changes:
         # The default's name would pass another model off as the default target.
         changes.setdefault("target.name", "")

@@ -15,7 +15,17 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario import measurements as listed
 from dspark_calc.scenario.fields import Section, text, typed_text
-from dspark_calc.scenario.measurements import ACTION, DRAFT_TOKENS, DRAFTER, ENGINE, LOG, RUNS, Measurement, paths
+from dspark_calc.scenario.measurements import (
+    ACTION,
+    DRAFT_TOKENS,
+    DRAFTER,
+    EDITING,
+    ENGINE,
+    LOG,
+    RUNS,
+    Measurement,
+    paths,
+)
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
@@ -33,6 +43,11 @@ class MeasuredInputs(Section):
     )
     runs: tuple[Measurement, ...] | None = Field(
         default=None, description="Serving measurements beside those in the measured inputs. See serving.md."
+    )
+    editing: str = text(
+        "",
+        "Being edited",
+        "The measured inputs that Edit just filled. A k or load given with this corrects their run. It is never saved.",
     )
     action: str = text(
         "",
@@ -111,19 +126,32 @@ MEASUREMENTS = {
 _RECORDED = {path: {**measured.carried, **measured.setup} for path, measured in MEASUREMENTS.items()}
 _DESCRIBING = {DRAFT_TOKENS: "", ENGINE: "", DRAFTER: listed.BASELINE}
 """Changing one of these from that value says what a run had, and starts no other run."""
+_CORRECTED = frozenset((DRAFT_TOKENS, *listed.LOAD))
 
 
 def after_changes(before: Scenario, after: Scenario, entered: Collection[str]) -> Scenario:
     """Leave each measured input with the setup that it had, unless it was among the inputs just `entered`."""
     if ACTION in entered and (action := after.measured.action):
         return _acted_on(before, action, {path: after.value(path) for path in entered if path != ACTION})
+    editing, corrected = after.measured.editing, ""
+    if editing and (changed := _moved(before, after).keys()):
+        # Only a change that names the edit is a correction, for buttons and searches try other loads too.
+        corrected = editing if EDITING in entered and changed <= {*_CORRECTED, *listed.ENTRIES} else ""
+        editing = corrected if changed <= _CORRECTED else ""
+    settled = _settled(before, after, entered, corrected.split())
+    if settled.measured.editing == editing:
+        return settled
+    return settled.model_copy(update={"measured": settled.measured.model_copy(update={"editing": editing})})
+
+
+def _settled(before: Scenario, after: Scenario, entered: Collection[str], corrected: Collection[str]) -> Scenario:
     if SETUPS in entered:
         return _recorded(after, after.measured.setups or {}, after.measured.runs)
     held = [path for path in MEASUREMENTS if before.value(path) not in (None, "")]
     if not held and not (before.measured.runs and ENGINE in entered):
         return after
     moved = {path: then for path, then in _moved(before, after).items() if _DESCRIBING.get(path) != then}
-    setups = {path: moved | _record(before, path) for path in held}
+    setups = {path: ({} if path in corrected else moved) | _record(before, path) for path in held}
     drifted = _recorded(after, setups, None)
     left = [path for path in held if _is_left_behind(before, drifted, path, entered, moved)]
     runs = after.measured.runs or ()
@@ -180,7 +208,8 @@ def _acted_on(before: Scenario, action: str, others: Changes) -> Scenario:
     """On a command line, the other changes either correct the measurement being edited, or enter the one named."""
     before = before.model_copy(update={"measured": _section(before.measured.setups, before.measured.runs)})
     if any(action == f"edit:{each.id}" for each in listed.measurements_of(before)):
-        return listed.acted_on(before, action).changed(others)
+        opened = listed.acted_on(before, action)
+        return opened.changed({EDITING: opened.measured.editing, **others})
     return listed.acted_on(before.changed(others), action)
 
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from dspark_calc.catalog.targets import PRESETS, is_another_model, preset_named
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.results import Changes, Range
 from dspark_calc.engines.logs import read_runs
@@ -26,7 +27,7 @@ from dspark_calc.scenario.serving import MAX_DRAFT_TOKENS, MAX_TOKENS, MAX_USERS
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
 
-RUNS, ACTION = "measured.runs", "measured.action"
+RUNS, ACTION, EDITING = "measured.runs", "measured.action", "measured.editing"
 MAX_MEASUREMENTS = 200
 BASELINE = "none"
 
@@ -196,13 +197,18 @@ def acted_on(scenario: Scenario, action: str) -> Scenario:
         raise InputError(f"{quoted(action)} names no measurement. Enter remove:ID, edit:ID or keep_figures.", ACTION)
     if verb == "remove":
         return scenario.changed(_replacing(scenario, measurement))
-    held = [path for path in ENTRIES if entered(scenario, path) and not (path == LOG and logged(scenario).doubt)]
+    # The baseline's fields and the drafter's are apart, but share the switch that says what kind of speed they hold.
+    needed = set(ENTRIES) - {PLAIN, PREFILL} if measurement.drafter != BASELINE else {LOG, PLAIN, PREFILL}
+    is_tpot = measurement.is_tpot if measurement.has_speed else scenario.serving.speeds_include_prefill
+    needed |= {PLAIN, SPECULATIVE} if is_tpot != scenario.serving.speeds_include_prefill else set()
+    held = [path for path in needed if entered(scenario, path) and not (path == LOG and logged(scenario).doubt)]
     # A trial's stays listed too, for it holds more than the fields do.
     kept = [each for each in filed(scenario, held) if each.id != id or each.source == "trial"]
-    setup = measurement.changes | {"serving.speeds_include_prefill": measurement.is_tpot}
+    setup = measurement.changes | {"serving.speeds_include_prefill": is_tpot}
     if measurement.drafter == BASELINE:
         del setup[DRAFTER], setup[DRAFT_TOKENS]
-    return scenario.changed(dict.fromkeys(held) | {RUNS: kept}).changed(setup).changed(measurement.entries)
+    opened = scenario.changed(dict.fromkeys(held) | {RUNS: kept}).changed(setup).changed(measurement.entries)
+    return opened if measurement.source == "trial" else opened.changed({EDITING: " ".join(measurement.entries)})
 
 
 def _replacing(scenario: Scenario, old: Measurement, new: Sequence[Measurement] = ()) -> Changes:
@@ -262,6 +268,8 @@ class Logged(NamedTuple):
     doubtful: Sequence[Measurement] = ()
     """The likeliest reading of the runs that the text leaves unclear. It counts only once the user confirms it."""
     doubt: Literal["", "with_or_without", "several"] = ""
+    other_model: str = ""
+    """As the text names it, where that is not the target."""
 
 
 def logged(scenario: Scenario) -> Logged:
@@ -270,6 +278,9 @@ def logged(scenario: Scenario) -> Logged:
     if len(runs) > MAX_MEASUREMENTS // 2:
         raise InputError(f"This has {len(runs):,} runs, and the limit is {MAX_MEASUREMENTS // 2}. Paste fewer.", LOG)
     then, doubtful = _inputs_then(scenario, LOG), []
+    other = _other_model(runs, [*map(then, MODEL[:2]), scenario.target.base, scenario.target.path])
+    if other and any(run.tokens_per_second or run.prompt_tokens_per_second for run in runs):
+        then = _for_model(then, preset_named(other) or other)
     silent = [run for run in runs if run.drafting is None]
     is_unsaid = _may_have_drafted(runs, silent)
     if is_unsaid:
@@ -280,7 +291,20 @@ def logged(scenario: Scenario) -> Logged:
         repeats.setdefault(each.key, []).append(each)
     clear = [_mean(group) for group in repeats.values() if _are_repeats(group)]
     doubtful += [each for group in repeats.values() if not _are_repeats(group) for each in merged(group)]
-    return Logged(clear, doubtful, "with_or_without" if is_unsaid else "several" if doubtful else "")
+    return Logged(clear, doubtful, "with_or_without" if is_unsaid else "several" if doubtful else "", other)
+
+
+def _other_model(runs: Sequence[Run], own_names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(name for run in runs for name in run.models))
+    others = [name for name in names if is_another_model(name, own_names)]
+    if others and (rest := [name for name in names if is_another_model(name, others[:1])]):
+        raise InputError(f"This has runs of {quoted(others[0])} and {quoted(rest[0])}. Paste those of one model.", LOG)
+    return others[0] if others else ""
+
+
+def _for_model(inputs: Callable[[str], str], name: str) -> Callable[[str], str]:
+    model = dict(zip(MODEL, (name, "", typed_text(PRESETS.get(name))), strict=True))
+    return lambda path: model[path] if path in model else inputs(path)
 
 
 def model_of(scenario: Scenario) -> str:

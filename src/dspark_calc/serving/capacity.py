@@ -7,7 +7,7 @@ from typing import Literal
 
 from dspark_calc.scenario.serving import MAX_USERS
 from dspark_calc.serving.memory import Memory
-from dspark_calc.serving.service import AS_MODELLED, Scales, Service
+from dspark_calc.serving.service import AS_MODELLED, FLOOR_SLACK, Scales, Service
 
 HOURS_PER_MONTH = 730
 _SECONDS_PER_DAY = 86_400
@@ -21,7 +21,7 @@ class Fleet:
     """Of one replica, as are the speeds."""
     limit: Literal["speed", "memory", "engine", "load"]
     tokens_per_second_per_user: float
-    """One over the TPOT."""
+    """As the floor is tested: one over the TPOT, or a speed that the user typed."""
     tokens_per_second: float
     requests_per_day: float
     """That one replica can serve."""
@@ -69,7 +69,7 @@ def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) 
     floor, room = inputs.min_tokens_per_second, room_in(memory)
 
     def over_floor(users: int) -> float:
-        return service.timing(users, draft_tokens, slower).tpot_seconds * (floor or 0) - (1 + 1e-6)
+        return (floor or 0) / service.user_speed(users, draft_tokens, slower) - (1 + FLOOR_SLACK)
 
     users = min(inputs.users, room) if floor is None else _most_users(over_floor, room)
     if not users:
@@ -82,7 +82,7 @@ def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) 
     return Fleet(
         users=users,
         limit="load" if floor is None and users == inputs.users else full if users == room else "speed",
-        tokens_per_second_per_user=1 / timing.tpot_seconds,
+        tokens_per_second_per_user=service.user_speed(users, draft_tokens, slower),
         tokens_per_second=timing.tokens_per_second,
         requests_per_day=requests,
         usd_per_million_tokens=timing.usd_per_million_tokens,

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from dspark_calc.serving.result import ServingPlan
 
 _HUB_ADDRESS = r"(?a)(\w[\w.-]*/\w[\w.-]*)(?<!\.gguf)(?:@(\w[\w.-]*))?(?:/((?:\w[\w.-]*/)*\w[\w.-]*\.gguf))?"
-_CONTEXT_STEP_TOKENS = 256
+_CONTEXT_STEP_TOKENS, _LEAST_CONTEXT_TOKENS = 256, 4096
 _WIDEST_QUANTIZED_BITS = 15
 
 
@@ -145,7 +145,8 @@ def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setu
 def _context_tokens(inputs: ServingInputs, plan: ServingPlan, limit: int) -> tuple[int, int]:
     """For one request, and for all users together. Without a longest request it leaves room above the mean one.
 
-    Where the model's limit is not known, that room ends at the next power of two, where the limit often lies.
+    A few short prompts say little of a real chat, so it takes a usual context where that fits. Where the model's limit
+    is not known, that room ends at the next power of two, where the limit often lies.
     """
     memory, deployment, drafted = plan.memory, plan.deployment, plan.acceptance.draft_tokens
     mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens
@@ -153,10 +154,12 @@ def _context_tokens(inputs: ServingInputs, plan: ServingPlan, limit: int) -> tup
     usable = memory.capacity_bytes * deployment.engine.memory_share(deployment.cluster.devices[0])
     spare = max(usable - memory.used.total, 0) * judged("engines.spare_memory_for_context")
     room = _in_steps(spare / deployment.cluster.data_ways / memory.bytes_per_user * mean, math.floor)
-    wanted = (
-        _in_steps(judged("engines.longest_over_mean") * mean, math.ceil) if limit else 1 << (needed - 1).bit_length()
-    )
-    context = needed if longest else max(needed, min(wanted, needed + room))
+    if limit:
+        guess = 0 if longest else _in_steps(judged("engines.longest_over_mean") * mean, math.ceil)
+        wanted = max(guess, _LEAST_CONTEXT_TOKENS)
+    else:
+        wanted = needed if longest else 1 << (needed - 1).bit_length()
+    context = max(needed, min(wanted, needed + room))
     others = (inputs.users_per_replica - 1) * (mean + drafted)
     return min(context, limit or context), needed + room + _in_steps(others, math.ceil)
 

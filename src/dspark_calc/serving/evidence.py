@@ -17,7 +17,7 @@ from dspark_calc.scenario.measurements import CHECKPOINT, Measurement, digest, m
 from dspark_calc.serving.acceptance import Acceptance, Origin
 from dspark_calc.serving.calibration import MOST_POOLED, Kriging, dot, length_covariance, speedup_covariance
 from dspark_calc.serving.deployment import Correction, Timing
-from dspark_calc.serving.service import Scales, Service, Timed, estimated_service
+from dspark_calc.serving.service import Scales, Service, Timed, estimated_service, is_typed_decode
 
 _FULL_PROMPT_TOKENS = 256
 """A shorter prompt's prefill is mostly overhead, and says little of one four times as long."""
@@ -110,7 +110,8 @@ class Evidence:
             return own.deployment.step(users).total / corrected.deployment.step(users).total
 
         baselines = tuple((each.service.load(), scale(each)) for _, each in sorted(by_users.items()))
-        return replace(corrected, baselines=baselines)
+        typed = plain[0].service.load() if is_typed_decode(plain[0].measurement) else None
+        return replace(corrected, baselines=baselines, typed_baseline=typed)
 
 
 _recent: deque[tuple[tuple[object, ...], Evidence]] = deque(maxlen=4)

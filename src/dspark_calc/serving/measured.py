@@ -145,6 +145,9 @@ def entry_notices(plan: ServingPlan) -> Iterator[Notice]:
             "per user at one load, and that the accepted length includes the bonus token."
         )
         yield Notice("round_below_step", "warning", wording)
+    if service.scenario.measured.editing:
+        wording = "You are editing a measurement. Correct its k or its load first, and then its figures."
+        yield Notice("editing_measurement", "note", wording, {}, "Done", {listed.EDITING: ""})
     if inputs.log:
         yield from _log_notices(service)
 
@@ -157,6 +160,14 @@ def _log_notices(service: Service) -> Iterator[Notice]:
         wording, facts = "This output is {logged}'s, and the plan is for {planned}.", {"logged": logged.name}
         facts["planned"] = service.engine.name
         yield Notice("log_of_other_engine", "note", wording, facts, f"Use {logged.name}", {listed.ENGINE: logged.id})
+    if log.other_model:
+        counts = any(each.model == listed.model_of(scenario) for each in (*log.clear, *log.doubtful))
+        wording = "This output is of {logged}, which is not your target. " + (
+            "Its acceptance is used all the same, so clear it unless that is meant."
+            if counts
+            else "It does not count here. If that is only another name for your model, delete the name from the text."
+        )
+        yield Notice("log_of_other_model", "warning", wording, {"logged": log.other_model})
     if log.doubt == "with_or_without":
         wording = "Your benchmark does not say whether it ran with the drafter, so its speed does not count yet."
         remedy = "It ran with the drafter" if len(log.doubtful) == 1 else "The first ran without it, the last with it"

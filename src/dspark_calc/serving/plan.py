@@ -132,7 +132,7 @@ def _plan(service: Service, *, explained: bool = False) -> ServingPlan:
     users, drafted, speculation = service.inputs.users, service.draft_tokens, service.speculation
     deployment = speculation.deployment if speculation else service.deployment
     memory, plain_memory = shown.memory(), shown.memory(0)
-    of_plain = service.target, service.weights, service.baselines
+    of_plain = service.target, service.weights, service.baselines, service.typed_baseline
     plain_fleet = service.deployment.once(lambda: fleet_of(service, 0), "fleet", *of_plain)
     notices = (*memory_problems(service, memory, plain_memory), *_drafter_notices(service))
     plain = shown.plain_timing(users) if users <= plain_memory.max_users else None

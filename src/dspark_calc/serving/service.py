@@ -26,6 +26,7 @@ from dspark_calc.serving.rounds import Round, Speculation
 from dspark_calc.target import Target, target_of
 
 Basis = Literal["measured", "calibrated", "estimated"]
+FLOOR_SLACK = 1e-6
 _FEW_USERS = 4
 _UNMEASURED = {path.removeprefix("serving."): None for path in ENTRIES} | {"log": ""}
 
@@ -73,6 +74,8 @@ class Service:
     """Each load with a measured baseline, by users, and its step over that which `correction` gives there."""
     timed: tuple[Timed, ...] = ()
     """Of any drafter, on this hardware."""
+    typed_baseline: Load | None = None
+    """Where the user typed a baseline's decode speed."""
     lookup_verified: float | None = None
     is_explained: bool = False
 
@@ -212,7 +215,17 @@ class Service:
         floor = self.inputs.min_tokens_per_second
         if not floor or self.scenario.decide.goal == "cost" or self.inputs.requests_per_day:
             return bool(floor)
-        return self.timing(self.inputs.users, draft_tokens).tpot_seconds * floor > 1
+        return self.user_speed(self.inputs.users, draft_tokens) * (1 + FLOOR_SLACK) < floor
+
+    def user_speed(self, users: int, draft_tokens: int, slower: Scales = AS_MODELLED) -> float:
+        """What a floor is held against: 1 / TPOT. A typed speed stands as it is, up to the load that it had."""
+        timing = self.timing(users, draft_tokens, slower)
+        loads = [self.typed_baseline] if self.typed_baseline and not draft_tokens else []
+        for measurement, case, _, _ in self.timed:
+            if is_typed_decode(measurement) and case.is_of(self.case) and case.draft_tokens == draft_tokens:
+                loads.append(case.load)
+        is_typed = any(users <= load.users and load.distance(self.load(load.users)) <= SAME_LOAD for load in loads)
+        return timing.tokens_per_second_per_user if is_typed else 1 / timing.tpot_seconds
 
     @property
     def plain_basis(self) -> Basis:
@@ -306,6 +319,10 @@ def estimated_service(scenario: Scenario) -> Service:
     usual = drafter.usual_draft_tokens
     acceptance = estimated_acceptance(estimate_of(scenario, target, drafter), usual, inputs.draft_tokens or usual)
     return Service(scenario, target, weights, engine, drafter, acceptance)
+
+
+def is_typed_decode(measurement: Measurement) -> bool:
+    return measurement.source == "typed" and not measurement.is_tpot
 
 
 def is_at_desk(scenario: Scenario) -> bool:

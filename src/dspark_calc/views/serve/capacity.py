@@ -71,7 +71,7 @@ def _chart(plan: ServingPlan) -> Pieces[Sequence[Block]]:
         points = []
         for users in loads(plan, room_in(memory)):
             timing, is_fleets = service.timing(users, drafted), fleet is not None and users == fleet.users
-            each, total = 1 / timing.tpot_seconds, timing.tokens_per_second
+            each, total = service.user_speed(users, drafted), timing.tokens_per_second
             points.append(
                 Point(each, total, formats.plural(users, "user"), is_fleets, changes=load_changes(service, users))
             )
