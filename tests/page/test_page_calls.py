@@ -160,9 +160,10 @@ def test_pasting_the_config_that_the_target_has_changes_nothing():
     assert after(*start, {"target-text": QWEN3_8B})["link"] == after(*start)["link"]
 
 
-def test_another_preset_stays_a_gguf():
-    texts = after({"serving.weight_format": "gguf"}, {"preset": "gpt-oss-120b"})["texts"]
-    assert texts["serving.weight_format"] == "gguf"
+def test_another_preset_stays_a_gguf_and_leaves_the_last_ones_drafter_behind():
+    start = {"serving.weight_format": "gguf", "serving.drafter": "AngelSlim/Qwen3-8B_eagle3"}
+    reply = after({"preset": "Qwen3-8B"}, start, {"preset": "gpt-oss-120b"}, view="serve")
+    assert (reply["texts"]["serving.weight_format"], reply["problems"]) == ("gguf", {})
 
 
 @pytest.mark.parametrize(("typed", "drafted"), [(True, [2, 4]), (False, [2, 3, 4])])

@@ -240,3 +240,24 @@ def test_edit_corrects_a_run_until_its_figure_is_typed():
         now = now.changed(change | {"measured.editing": now.measured.editing})
     assert runs(now) == {(None, 16, 100), (2, 8, 90)}
     assert runs(now.changed({"serving.draft_tokens": 4}).changed({FASTER: 70})) == {*runs(now), (4, 8, 70)}
+
+
+@pytest.mark.parametrize("users", [1, 4])
+def test_a_trial_s_speed_and_its_speedup_both_stand_as_measured(users):
+    short = on(TEAM, "none", users=users, prompt_tokens=40, answer_tokens=16)
+    now = with_measurement(short, tokens_per_second_per_user=5.63, first_token_seconds=2.2)
+    now = on(now, DSPARK, draft_tokens=2)
+    plan = plan_serving(with_measurement(now, tokens_per_second_per_user=5.5, speedup=Range(0.7, 1, 1.7)))
+    assert 1 / plan.tpot_seconds == pytest.approx(5.5, rel=1e-4)
+    assert plan.plain.answer_seconds / plan.speculative.answer_seconds == pytest.approx(1, rel=1e-4)
+
+
+@pytest.mark.parametrize(("drafter", "name"), [(DSPARK, DSPARK), ("planned", "planned in Train"), ("ngram", "n-gram")])
+def test_the_headline_names_its_drafter(drafter, name):
+    assert name in serve.report(on(TEAM, drafter)).sentence
+
+
+def test_a_model_too_large_for_a_card_at_a_desk_is_offered_in_fewer_bits():
+    start = scenario("Qwen3-32B", device="rtx_4090", drafter="none")
+    plan = quick_plan(start.changed(notice(plan_serving(start), "does_not_fit").changes))
+    assert (plan.engine, plan.host_layers, round(plan.target_bits)) == ("llama_cpp", 0, 5)

@@ -86,6 +86,14 @@ class RowCutter:
             errors = "surrogateescape" if (encoding := json.detect_encoding(block)).startswith("utf-8") else "replace"
             self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
         text = self._decoder.decode(block, last)
+        if (
+            self._cutter is None
+            and self._name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+            and text.lstrip()[:1] not in "[{"
+        ):
+            raise InputError(
+                f"{quoted(self._name)} is a CSV table. Save it with to_parquet, or to_json(orient='records', lines=True)."
+            )
         self._cutter = self._cutter or _cutter_for(text.lstrip())
         yield from self._cutter.cut(text, last)
 

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
+from dspark_calc.drafter.listings import LISTINGS
 from dspark_calc.forward.weights import CONTAINERS
 from dspark_calc.page.form import Texts, accepted_scenario, form_values, with_changes
 from dspark_calc.page.target_card import CONFIG, PASTE, TYPED_INPUTS, after_manual, after_paste, drafts_of
 from dspark_calc.scenario import INPUTS, PATHS, Scenario
 from dspark_calc.scenario.document import document_changes, from_document
 from dspark_calc.scenario.fields import as_typed
-from dspark_calc.scenario.measurements import EDITING
+from dspark_calc.scenario.measurements import DRAFT_TOKENS, DRAFTER, EDITING
 from dspark_calc.scenario.permalink import linked_document
 from dspark_calc.target import target_of
 
@@ -48,15 +49,25 @@ def edited(texts: Texts, edit: Edit) -> Edited:
         correcting = {EDITING: texts[EDITING]} if edit.get("typed") and texts[EDITING] else {}
         return _changed(texts, correcting | edit["changes"])
     if "preset" in edit:
-        # A container goes with the user's engine and machine, and holds any preset.
-        kept = {_FORMAT: texts[_FORMAT]} if texts[_FORMAT] in CONTAINERS else {}
-        return _changed(texts, as_typed(preset_changes(edit["preset"])) | kept)
+        return _changed(texts, _preset_texts(texts, edit["preset"]))
     if "example" in edit:
         from dspark_calc.views.examples import EXAMPLES
 
         return Edited(texts | form_of(Scenario().changed(EXAMPLES[edit["example"]].changes)))
     opened = edit["texts"] if "texts" in edit else _linked_texts(edit["link"])
     return _changed(texts | opened, {})
+
+
+def _preset_texts(texts: Texts, preset: str) -> Texts:
+    """A container goes with the user's machine and holds any model. A published drafter goes with its target."""
+    changes = as_typed(preset_changes(preset))
+    if texts[_FORMAT] in CONTAINERS:
+        changes[_FORMAT] = texts[_FORMAT]
+    if (listing := LISTINGS.get(texts[DRAFTER])) and listing.target_id != changes["target.name"] != texts[
+        "target.name"
+    ]:
+        changes |= {DRAFTER: "auto", DRAFT_TOKENS: ""}
+    return changes
 
 
 def _changed(texts: Texts, named: Texts) -> Edited:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from dspark_calc.catalog.judgements import judged
@@ -23,6 +24,8 @@ _FULL_PROMPT_TOKENS = 256
 """A shorter prompt's prefill is mostly overhead, and says little of one four times as long."""
 _FASTEST = 0.02
 """Of the modelled decode time: what is left where a speedup is more than the whole answer allows."""
+_MOST_TTFT_ERROR = 4
+"""Beyond this factor, a speed and a speedup disagree by more than the first token can explain."""
 
 
 class Taken(NamedTuple):
@@ -219,13 +222,21 @@ def _pace(measurement: Measurement) -> Callable[[Timing], float]:
 
 
 def _timed(taken: Taken, service: Service) -> Timed:
-    """The factor on the model's seconds that gives the measured speedup, or else the measured speed."""
-    measurement, users = taken.measurement, taken.measurement.users
+    """The factors that give the measured speed and speedup. What the speed leaves of the speedup is in the TTFT."""
+    measurement, users, first_token = taken.measurement, taken.measurement.users, 1.0
+    speed, modelled = measurement.tokens_per_second_per_user, service.timing(users)
+    scale = 1 / (speed or 1) / _pace(measurement)(modelled)
     if measurement.speedup:
         goal = service.plain_timing(users).answer_seconds / measurement.speedup[1]
-        once, twice = (service.timing(users, slower=Scales(by, by)).answer_seconds for by in (1, 2))
-        scale = max(1 + (goal - once) / (twice - once), _FASTEST) if twice > once else 1
-    else:
-        scale = 1 / (measurement.tokens_per_second_per_user or 1) / _pace(measurement)(service.timing(users))
-    scales = Scales(scale, scale if measurement.speedup or measurement.is_tpot else 1)
+        once, twice = modelled, service.timing(users, slower=Scales(2, 2))
+
+        def at(by: float, seconds: Callable[[Timing], float]) -> float:
+            return seconds(once) + (by - 1) * (seconds(twice) - seconds(once))
+
+        if speed and service.baselines:
+            ttft, answer = at(scale, attrgetter("first_token_seconds")), at(scale, attrgetter("answer_seconds"))
+            first_token = min(max(1 + (goal - answer) / ttft, 1 / _MOST_TTFT_ERROR), _MOST_TTFT_ERROR)
+        low, high = (each.answer_seconds + (first_token - 1) * each.first_token_seconds for each in (once, twice))
+        scale = max(1 + (goal - low) / (high - low), _FASTEST) if high > low else 1
+    scales = Scales(scale, scale if measurement.speedup or measurement.is_tpot else 1, first_token)
     return Timed(measurement, service.case, service.acceptance.length, scales)

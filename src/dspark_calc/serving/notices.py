@@ -57,7 +57,8 @@ def _does_not_fit(service: Service, memory: Memory, plain_memory: Memory) -> Not
     if "serving.count" in changes:
         wording += " Add devices, or use fewer bits per weight or shorter prompts."
     elif "serving.engine" in changes:
-        wording += " llama.cpp can keep the rest in host memory."
+        fewer_bits = " At Q4_K_M it needs under a third, and its answers change a little."
+        wording += fewer_bits * ("serving.weight_format" in changes) + " llama.cpp can keep the rest in host memory."
     elif not changes:
         wording += " Use fewer bits per weight or shorter prompts."
     return Notice("does_not_fit", "problem", wording, facts, remedy, changes)
@@ -72,6 +73,8 @@ def _way_to_fit(service: Service, memory: Memory) -> tuple[str, Changes]:
         cluster.count == 1 and cluster.has_host_memory and "pcie" in (cluster.devices[0].interconnect or "pcie")
     )
     if is_one_card and has_few_users(inputs) and not service.engine.offloads:
+        if service.weights.format == "bf16" and not (inputs.weight_format or inputs.target_bits):
+            return "Use llama.cpp at Q4_K_M", {"serving.engine": "llama_cpp", "serving.weight_format": "gguf"}
         return "Use llama.cpp", {"serving.engine": "llama_cpp"}
     if is_at_desk(service.scenario):
         return "", {}

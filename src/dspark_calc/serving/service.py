@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from dspark_calc.catalog.judgements import judged
-from dspark_calc.core.results import Range
+from dspark_calc.core.results import Breakdown, Range
 from dspark_calc.drafter import Drafter
 from dspark_calc.engines import Engine
 from dspark_calc.forward import Weights, network_of, weights_of
@@ -36,6 +36,7 @@ class Scales(NamedTuple):
 
     decode: float = 1
     other_prompts: float = 1
+    first_token: float = 1
 
 
 AS_MODELLED = Scales()
@@ -173,14 +174,15 @@ class Service:
         drafted = self.draft_tokens if draft_tokens is None else draft_tokens
         if not (drafted and self.speculation):
             return self.plain_timing(users, slower)
-        round, prompts = self._round(self.speculation, users, drafted)
+        round, prompts, first_token = self._round(self.speculation, users, drafted)
         slowed = round._replace(seconds=slower.decode * round.seconds)
-        return self.speculation.timing(users, slowed, slower.other_prompts * prompts)
+        return _with_first_token(self.speculation.timing(users, slowed, slower.other_prompts * prompts), first_token)
 
     def outcome(self, users: int, draft_tokens: int) -> Outcome:
         assert self.speculation
-        round, prompts = self._round(self.speculation, users, draft_tokens)
-        plain, timing = self.plain_timing(users), self.speculation.timing(users, round, prompts)
+        round, prompts, first_token = self._round(self.speculation, users, draft_tokens)
+        plain = self.plain_timing(users)
+        timing = _with_first_token(self.speculation.timing(users, round, prompts), first_token)
         middle = timing.tokens_per_second_per_user / plain.tokens_per_second_per_user
         lengths = self.acceptance.range_at(round.verified_tokens)
         if not self.timed:
@@ -273,14 +275,16 @@ class Service:
         share = min(max(math.log(users / fewer.users) / math.log(more.users / fewer.users), 0), 1)
         return float(low * (high / low) ** share)
 
-    def _round(self, speculation: Speculation, users: int, draft_tokens: int) -> tuple[Round, float]:
-        """With the factor on other users' prefill."""
+    def _round(self, speculation: Speculation, users: int, draft_tokens: int) -> tuple[Round, float, float]:
+        """With the factors on other users' prefill and on the TTFT."""
         round = speculation.round(users, draft_tokens)
         decode = prompts = self._baseline_scale(users)
+        first_token = 1.0
         if self.timed:
             weights, _ = self._kriging.weights(self._case_at(users, draft_tokens))
-            decode, prompts = (decode * math.exp(dot(weights, errors)) for errors in self._errors)
-        return round._replace(seconds=decode * round.seconds), prompts
+            by = Scales(*(math.exp(dot(weights, errors)) for errors in self._errors))
+            decode, prompts, first_token = decode * by.decode, prompts * by.other_prompts, by.first_token
+        return round._replace(seconds=decode * round.seconds), prompts, first_token
 
     def _case_at(self, users: int, draft_tokens: int) -> Case:
         doubt = self.acceptance.doubt_at(draft_tokens)
@@ -306,6 +310,23 @@ class Service:
     def _errors(self) -> list[list[float]]:
         columns = zip(*(each.scales for each in self._own_timed), strict=True)
         return [self._kriging.whitened(list(map(math.log, scales))) for scales in columns]
+
+
+def _with_first_token(timing: Timing, factor: float) -> Timing:
+    if factor == 1:
+        return timing
+    more = {"Unexplained, before the first token": (factor - 1) * timing.first_token_seconds}
+    first_token, answer = (Breakdown("seconds", {**each.terms, **more}) for each in (timing.first_token, timing.answer))
+    longer, price = answer.total / timing.answer_seconds, timing.usd_per_million_tokens
+    return replace(
+        timing,
+        tokens_per_second=timing.tokens_per_second / longer,
+        first_token_seconds=first_token.total,
+        answer_seconds=answer.total,
+        usd_per_million_tokens=price and price * longer,
+        first_token=first_token,
+        answer=answer,
+    )
 
 
 def estimated_service(scenario: Scenario) -> Service:

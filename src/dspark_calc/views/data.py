@@ -54,6 +54,7 @@ def summary_html(summary: DataSetSummary, name: str) -> str:
         figures=_figures(summary),
         bars=bars,
         use_label=_USE_LABEL,
+        traffic={path: value for path, value in summary.changes.items() if path.startswith("serving.")},
         cut_offs=_cut_off_table(summary),
         lengths=Table("", ["Tokens", "Samples"], [Row([_bin_label(bin), exact(bin.samples)]) for bin in bins]),
         method=_method_lines(summary),

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from dspark_calc.catalog.hardware import DEVICES
+from dspark_calc.drafter import Drafter
 from dspark_calc.hardware import Cluster
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import Cell, Tone
@@ -17,6 +19,13 @@ TONES: dict[Verdict, Tone] = {
     "too_close": "caution",
     "does_not_fit": "bad",
     "no_drafter": "neutral",
+}
+_DRAFTERS = {
+    "planned": "the one planned in Train",
+    "bundled": "the one bundled in the target's checkpoint",
+    "ledger": "the checkpoint in the Drafter view",
+    "mtp": "the target's own MTP layer",
+    "ngram": "n-gram lookup",
 }
 
 
@@ -40,7 +49,11 @@ def speed(tokens_per_second: float, *, measured: bool = False) -> str:
 
 def hardware(cluster: Cluster) -> str:
     counts = Counter(device.name for device in cluster.devices)
-    return " and ".join(f"{count} × {name}" if count > 1 else f"one {name}" for name, count in counts.items())
+    return " and ".join(f"{count} × {name}" if count > 1 else _one(name) for name, count in counts.items())
+
+
+def _one(name: str) -> str:
+    return "the CPU" if name == DEVICES["cpu"].name else f"one {name}"
 
 
 def load(plan: ServingPlan) -> str:
@@ -69,6 +82,10 @@ def baseline_name(plan: ServingPlan) -> str:
 def baseline_label(plan: ServingPlan) -> str:
     drafted = plan.baseline and plan.baseline.draft_tokens
     return f"Built-in MTP, k = {drafted}" if drafted else "What you already get"
+
+
+def drafter_name(drafter: Drafter) -> str:
+    return drafter.id or _DRAFTERS[drafter.kind]
 
 
 def drafter_label(plan: ServingPlan) -> str:

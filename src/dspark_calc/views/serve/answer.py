@@ -24,6 +24,7 @@ def sentence(plan: ServingPlan) -> str:
         alone = " The target alone does: its figures are below." if plan.plain else ""
         return f"Does not fit {load(plan)}, so no speedup is quoted.{alone}"
     text = _floor_sentence(plan) if _is_at_floor(plan) else _speed_sentence(plan, plan.plain, plan.speculative)
+    text += f" The drafter is {words.drafter_name(plan.drafter)}." if plan.speculation else ""
     if plan.runs:
         return text
     cannot = "It failed when you ran it" if _has_failed(plan) else f"{plan.service.engine.name} cannot run this"
@@ -133,7 +134,7 @@ def figures(plan: ServingPlan) -> list[Figure]:
 
 
 def _certainty(plan: ServingPlan) -> Certainty:
-    return "measured" if plan.basis == "measured" else "estimated"
+    return plan.basis
 
 
 def _speedups(plan: ServingPlan) -> Iterator[Figure]:
@@ -158,9 +159,12 @@ def _speed(plan: ServingPlan, plain: Timing, timing: Timing) -> Figure:
 
 def _tpot(plan: ServingPlan, timing: Timing) -> Figure:
     text, without = formats.apart(timing.tpot_seconds, (plan.plain or timing).tpot_seconds, formats.duration)
-    first_token = f"TTFT roughly {formats.duration(timing.first_token_seconds, 1)}"
+    first_token = f"TTFT roughly {formats.duration(timing.first_token_seconds)}"
     detail = f"{without} without; {first_token}" if plan.speculation else first_token
-    return Figure("tpot_seconds", "TPOT", timing.tpot_seconds, text, detail, _certainty(plan), opens="speed")
+    # A typed decode speed leaves the pauses for other users' prefill to the model.
+    is_modelled = plan.service.inputs.users > 1 and plan.service.typed_baseline and plan.basis == "measured"
+    certainty: Certainty = "calibrated" if is_modelled else _certainty(plan)
+    return Figure("tpot_seconds", "TPOT", timing.tpot_seconds, text, detail, certainty, opens="speed")
 
 
 def _users(plan: ServingPlan, fleet: Fleet) -> Figure:

@@ -33,6 +33,8 @@ def section(plan: ServingPlan) -> Section | None:
         note = f"Each replica is as full as {formats.typed(floor, 'tokens/s')} for every user and its memory allow."
     else:
         note = "Enter the lowest speed per user, and each replica is filled up to it."
+    if any(fleet and fleet.users > 1 for fleet in fleets.values()):
+        note += " Unless you typed it, a user's speed here is 1 / TPOT, a little below the decode speed."
     if inputs.requests_per_day:
         note += " Requests are taken to come evenly, so add replicas for your peak."
     else:

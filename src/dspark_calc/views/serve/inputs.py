@@ -6,13 +6,8 @@ from dspark_calc.render.blocks import Block, Paragraph, Section
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.acceptance import Acceptance
 from dspark_calc.views.lengths import estimate_blocks
+from dspark_calc.views.serving_words import drafter_name
 
-_DRAFTERS = {
-    "planned": "the one planned in Train",
-    "bundled": "the one bundled in the target's checkpoint",
-    "ledger": "the checkpoint in the Drafter view",
-    "mtp": "the target's own MTP layer",
-}
 _ORIGINS = {
     "accepted_length": "as you measured it",
     "log": "from your engine's output",
@@ -37,7 +32,7 @@ def _drafter_text(drafter: Drafter) -> str:
     loaded = formats.count(drafter.loaded_params)
     shared = "" if drafter.loaded_params == drafter.params else f", of which the engine loads {loaded}"
     return (
-        f"The drafter is {drafter.id or _DRAFTERS[drafter.kind]}. It has {formats.count(drafter.params)} parameters at "
+        f"The drafter is {drafter_name(drafter)}. It has {formats.count(drafter.params)} parameters at "
         f"{formats.significant(drafter.bits)} bits{shared}, and drafts up to {drafter.block_size} tokens."
     )
 

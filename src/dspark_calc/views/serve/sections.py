@@ -60,7 +60,7 @@ def _timing_row(name: str, timing: Timing, plain: Timing, *, measured: bool = Fa
 
 
 def _speed_notes(plan: ServingPlan) -> Iterator[str]:
-    yield "No drafter speeds up prefill. TPOT includes other users' prefill, and TTFT is often off by half."
+    yield "Drafting does not speed up prefill. TPOT includes other users' prefill, and TTFT is often off by half."
     if plan.baseline and plan.baseline.kind == "mtp":
         yield "This target has an MTP layer, a drafter that costs nothing to turn on, so that is your real baseline."
     if (pushed := plan.host_layers - plan.service.deployment.host_layers) > 0:
