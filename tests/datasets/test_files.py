@@ -172,3 +172,10 @@ def test_the_command_prints_figures_that_a_scenario_takes(read, tokenizer):
     scenario = Scenario().changed(printed["changes"])
     assert (scenario.data.samples, scenario.decide.samples_available) == (25, 25)
     assert "Tokens are estimated" in run()
+
+
+def test_a_csv_and_a_table_of_printed_lists_are_named_for_what_they_are(read):
+    with pytest.raises(InputError, match="is a CSV table"):
+        list(rows.RowCutter("chats.csv").feed(b"prompt,answer\na,b\n", last=True))
+    with pytest.raises(InputError, match="text that Python printed"):
+        read(jsonl([{"messages": str(row["messages"])} for row in chats(3)]))

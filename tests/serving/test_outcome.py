@@ -242,14 +242,14 @@ def test_edit_corrects_a_run_until_its_figure_is_typed():
     assert runs(now.changed({"serving.draft_tokens": 4}).changed({FASTER: 70})) == {*runs(now), (4, 8, 70)}
 
 
-@pytest.mark.parametrize("users", [1, 4])
-def test_a_trial_s_speed_and_its_speedup_both_stand_as_measured(users):
+@pytest.mark.parametrize(("users", "speedup"), [(1, 1.05), (4, 0.97)])
+def test_a_trial_s_speed_and_its_speedup_both_stand_as_measured(users, speedup):
     short = on(TEAM, "none", users=users, prompt_tokens=40, answer_tokens=16)
     now = with_measurement(short, tokens_per_second_per_user=5.63, first_token_seconds=2.2)
     now = on(now, DSPARK, draft_tokens=2)
-    plan = plan_serving(with_measurement(now, tokens_per_second_per_user=5.5, speedup=Range(0.7, 1, 1.7)))
+    plan = plan_serving(with_measurement(now, tokens_per_second_per_user=5.5, speedup=Range(0.7, speedup, 1.7)))
     assert 1 / plan.tpot_seconds == pytest.approx(5.5, rel=1e-4)
-    assert plan.plain.answer_seconds / plan.speculative.answer_seconds == pytest.approx(1, rel=1e-4)
+    assert plan.plain.answer_seconds / plan.speculative.answer_seconds == pytest.approx(speedup, rel=1e-4)
 
 
 @pytest.mark.parametrize(("drafter", "name"), [(DSPARK, DSPARK), ("planned", "planned in Train"), ("ngram", "n-gram")])

@@ -286,7 +286,7 @@ def _refuse_broken_log(value: object, spelling: str) -> None:
     if isinstance(value, str) and _LOG_AS_TEXT.match(value):
         if re.match(r"[\s\[]*\{\s*'", value):
             raise BadRow(
-                f"has, in {quoted(spelling)}, text that Python printed and that is not JSON. Save it without str or astype(str)"
+                f"has, in {quoted(spelling)}, text that Python printed, which is not JSON. Save it without str()"
             )
         raise BadRow(f"has, in {quoted(spelling)}, a log that is cut off or is not JSON: {quoted(value)}")
 

@@ -27,6 +27,7 @@ _OTHER_KINDS = {
     b"ARROW1": "an Arrow file. Save it with to_parquet or to_json",
     PARQUET_START: "Parquet inside gzip or a pipe. Give the plain Parquet file",
 }
+_CSV_NAME = re.compile(r"(?i)\.[ct]sv(\.gz)?$")
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 # JSONL can hold a bare list of messages on each line, and so start like an array.
 _LIST_ON_EACH_LINE = re.compile(r"\[[^\n]*\][^\S\n]*\n\s*\[")
@@ -86,14 +87,8 @@ class RowCutter:
             errors = "surrogateescape" if (encoding := json.detect_encoding(block)).startswith("utf-8") else "replace"
             self._decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
         text = self._decoder.decode(block, last)
-        if (
-            self._cutter is None
-            and self._name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
-            and text.lstrip()[:1] not in "[{"
-        ):
-            raise InputError(
-                f"{quoted(self._name)} is a CSV table. Save it with to_parquet, or to_json(orient='records', lines=True)."
-            )
+        if self._cutter is None and _CSV_NAME.search(self._name) and text.lstrip()[:1] not in "[{":
+            raise InputError(f"{quoted(self._name)} is a CSV table. Save it with to_parquet or to_json.")
         self._cutter = self._cutter or _cutter_for(text.lstrip())
         yield from self._cutter.cut(text, last)
 
