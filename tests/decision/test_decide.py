@@ -139,6 +139,16 @@ class TestMoney:
     def test_the_chart_marks_the_budget_only_where_the_recipes_come_near_it(self):
         assert [returns_chart(scenario("Qwen3-32B", TEAM | {BUDGET: usd})).x.rule for usd in (30, 3000)] == [30, None]
 
+    def test_payback_weighs_training_against_the_free_pick_and_offers_that(self):
+        start = scenario("Qwen3-8B", {VOLUME: 2e7, BUDGET: 50}, users=16)
+        decision = dc.decide(start)
+        trained = start.changed(decision.option("train").changes)
+        report = shown(trained, "payback")
+        assert not decision.choice.is_paid and sum(dc.plan_payback(trained).net_by_year) > 0
+        assert report.sentence.startswith(f"Training does not repay: against {decision.recommended}")
+        [offer] = [notice for notice in report.notices if notice.code == "free_drafter"]
+        assert f"That is for {decision.recommended}" in shown(trained.changed(offer.changes), "payback").sentence
+
     def test_a_warm_start_that_adds_nothing_is_no_row(self):
         assert not any(row.startswith("Warm start") for row in rows(shown(scenario("Qwen3-8B"))))
 
@@ -231,6 +241,12 @@ class TestMeasurements:
         assert "Calibrated" in rows(report)[0]
         assert {each.certainty for each in report.figures if each.key != "one_off_cost"} == {"calibrated"}
 
+    def test_a_rough_measurement_is_not_taken_for_no_gain(self):
+        start = scenario("Qwen3-0.6B", {"target.relation": "retrained", BUDGET: 0}, drafter="ngram", draft_tokens=3)
+        rough = with_measurement(start, speedup=Range(0.66, 1.02, 1.7))
+        assert "settles nothing" in shown(rough).sentence and "again, for longer" in text(rough)
+        assert "settles nothing" not in shown(timed(start, "ngram", 1.02)).sentence
+
     def test_a_slowdown_still_counts_at_a_nearby_load(self):
         best = dc.decide(scenario()).recommended
         decision = dc.decide(timed(scenario(), best, 0.84).changed({"serving.answer_tokens": 520}))
@@ -303,6 +319,17 @@ class TestDesk:
         measured = timed(start, listed, 1.5).changed({"serving.drafter": "none"})
         assert dc.decide(measured).option(listed).basis == "measured"
 
+    def test_weights_that_spill_to_the_host_are_offered_in_4_bits(self):
+        start = scenario("Qwen3-32B", device="rtx_4090", engine="llama_cpp")
+        setup = dc.decide(start).setups[0]
+        assert setup.changes == {"serving.weight_format": "gguf"} and setup.may_alter_answers and setup.gain > 5
+        assert "4-bit weights, in GGUF (Q4_K_M)" in shown(start).sentence
+
+    def test_payback_charges_a_free_drafter_nothing_that_the_user_did_not_enter(self):
+        start = example("small model", {"serving.drafter": "Qwen/Qwen3-0.6B"})
+        assert "nothing to pay back" in shown(start, "payback").sentence
+        assert "nothing to pay back" not in shown(start.changed({"payback.one_off_cost": 50}), "payback").sentence
+
     def test_a_moe_runs_with_its_experts_on_the_host(self):
         assert "layers on the host" in rows(shown(example("host memory")))[0]
 
@@ -348,6 +375,9 @@ class TestSetups:
         start = scenario("DeepSeek-V3.2", device="h200", count=8, users=400, prompt_tokens=2000)
         assert "cannot be served" not in shown(start).sentence
         assert {"serving.replicas": 2} in [setup.changes for setup in dc.decide(start).setups]
+
+    def test_devices_that_the_heads_do_not_divide_by_get_a_number_that_they_do(self):
+        assert {"serving.count": 2} in [setup.changes for setup in dc.decide(scenario("Qwen3-32B", count=3)).setups]
 
     def test_a_slow_measured_baseline_does_not_make_every_other_setup_look_better(self):
         start = scenario("Qwen3-8B", {BUDGET: 0}, count=2, users=2)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from dspark_calc.core.results import Notice
 from dspark_calc.decision.options import Measure, Option
-from dspark_calc.decision.ranking import best_free, faster_at_no_saving, present, ranked
+from dspark_calc.decision.ranking import NOTICEABLE, best_free, faster_at_no_saving, present, ranked
 from dspark_calc.decision.setups import Setup, better_setups
 from dspark_calc.scenario import Scenario
 
@@ -68,6 +68,14 @@ class Decision:
     @property
     def choice(self) -> Option:
         return self.option(self.recommended)
+
+    @property
+    def inconclusive(self) -> Option | None:
+        """A drafter that was measured so roughly that it may yet be noticeably better than the pick."""
+        bar = NOTICEABLE * (self.choice.speedup or 0)
+        measured = (each for each in self.options if each.basis == "measured" and each.draft_tokens)
+        hopeful = (each for each in measured if each is not self.choice and (each.speedup_high or 0) >= bar)
+        return next((each for each in hopeful if (each.speedup_low or 0) < (self.choice.speedup or 0)), None)
 
 
 def advise(scenario: Scenario, free: Sequence[Option], training: Training | None = None) -> Decision:

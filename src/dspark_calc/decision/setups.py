@@ -1,4 +1,4 @@
-"""Better ways to serve on the same kind of device: the split, the devices in a replica, the replicas, the KV format."""
+"""Better ways to serve on the same kind of device: the split, the devices in a replica, the replicas, fewer bits."""
 
 import math
 from collections.abc import Generator, Iterator, Sequence
@@ -19,6 +19,8 @@ from dspark_calc.target import target_of
 _MOST_SETUPS = 3
 _SMALL_KV = {"serving.kv_bits": 8}
 _GROWTHS = (2, 4, 8)
+_FULL_WIDTH_BITS = 8
+_LOSSY = {"serving.kv_bits", "serving.weight_format"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +67,7 @@ def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tup
     # A second layout must be another way, and not more of the first.
     others = [each for each in lossless if not lossless[0].keys() <= each.keys()]
     for changes in [
+        *_quantized(scenario, pick),
         *_fuller_engine(pick),
         *lossless[:1],
         *_best_first(scenario, pick, list(tried.values())),
@@ -74,6 +77,14 @@ def better_setups(scenario: Scenario, pick: Option) -> Generator[None, None, tup
             setup = _setup(scenario, pick, changes, (yield from _pick_on(scenario, changes, pick)))
             found += [setup] if setup and _adds(setup, found) else []
     return tuple(found)
+
+
+def _quantized(scenario: Scenario, pick: Option) -> Iterator[Changes]:
+    """A desktop engine's usual 4-bit format, which is how nearly everyone runs a model that is large for their card."""
+    if pick.plan and (own := pick.plan.deployment.engine.own_format) and pick.plan.target_bits >= _FULL_WIDTH_BITS:
+        is_cramped = pick.plan.host_layers or not pick.meets_floor
+        if is_cramped and own != pick.plan.weight_format:
+            yield as_edit(scenario, {"serving.weight_format": own, "serving.target_bits": None})
 
 
 def _fuller_engine(pick: Option) -> Iterator[Changes]:
@@ -119,6 +130,10 @@ def _sizes(scenario: Scenario, pick: Option) -> Iterator[tuple[int, int]]:
     if not pick.available:
         if fit := pick.reason and pick.reason.changes.get("serving.replicas"):
             yield count, int(str(fit))
+        if not math.log2(count).is_integer():
+            # The heads seldom divide by such a number.
+            fewer = 2 ** math.floor(math.log2(count))
+            yield from ((size, replicas) for size in (fewer, 2 * fewer) if size <= MAX_DEVICES)
     elif pick.measure == "throughput":
         yield from ((size, replicas) for size in [*smaller, 2 * count] if size <= MAX_DEVICES)
 
@@ -186,7 +201,7 @@ def _setup(scenario: Scenario, pick: Option, changes: Changes, option: Option) -
         usd_per_million_tokens=option.price,
         usd_per_month=option.usd_per_month,
         meets_floor=option.meets_floor,
-        may_alter_answers="serving.kv_bits" in changes,
+        may_alter_answers=not _LOSSY.isdisjoint(changes),
         recommended=option.id,
         option=option,
     )

@@ -1,7 +1,7 @@
 """Is the drafter worth it?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
@@ -19,6 +19,7 @@ from dspark_calc.scenario.payback import (
     has_own_volume,
     tasks_per_year,
 )
+from dspark_calc.serving import ServingPlan
 
 WAITING = Term("blocked_waiting_time", "Blocked waiting time")
 GPU_TIME = Term("gpu_time_freed", "GPU time freed")
@@ -79,6 +80,8 @@ class PaybackPlan:
     break_even: Breakdown | None
     task_cost: Breakdown | None
     notices: tuple[Notice, ...]
+    outcome: ServingPlan | None = field(repr=False, compare=False, metadata={"json": False})
+    """Serve's, where the saving comes from there."""
 
 
 def plan_payback(scenario: Scenario) -> PaybackPlan:
@@ -125,6 +128,7 @@ def plan_payback(scenario: Scenario) -> PaybackPlan:
         break_even=break_even,
         task_cost=task_cost,
         notices=(*saving.notices, *training.notices, *_notices(scenario)),
+        outcome=saving.outcome,
     )
 
 

@@ -43,6 +43,9 @@ def training_bill(scenario: Scenario) -> TrainingBill:
     if not plan.runs:
         wording = "Train's plan cannot run as it stands, so its bill may change. Settle it in Train first."
         notices.append(Notice("training_cannot_run", "warning", wording))
+    if plan.over_budget:
+        wording = "Train's plan costs more than your budget. Decide offers a recipe that keeps to it, if there is one."
+        notices.append(Notice("training_over_budget", "warning", wording))
     if plan.cost_range is None:
         wording = "Training is left out, because a price or its time is unknown. Train says which to enter."
         notices.append(Notice("training_price_unknown", "warning", wording))

@@ -12,7 +12,7 @@ from dspark_calc.serving import ServingPlan, plan_serving, quick_plan
 from dspark_calc.serving.capacity import Fleet
 from dspark_calc.serving.deployment import DECODE
 from dspark_calc.serving.drafters import free_candidates
-from dspark_calc.serving.notices import PUBLISHED_OFFER, SHORTER_DRAFT
+from dspark_calc.serving.notices import SHORTER_DRAFT
 
 Origin = Literal["typed", "plain", "mtp", "existing_speedup", "free_drafter", "does_not_fit"]
 TYPED_SPREAD = 0.5
@@ -50,6 +50,8 @@ class Saving(NamedTuple):
     before: Fleet | None = None
     after: tuple[Fleet | None, ...] = (None, None, None)
     """In the low, the middle and the high case."""
+    outcome: ServingPlan | None = None
+    """None for a typed saving."""
 
 
 def saving_of(scenario: Scenario) -> Saving:
@@ -68,8 +70,7 @@ def saving_of(scenario: Scenario) -> Saving:
 
 def _from_serve(scenario: Scenario) -> Saving:
     plan = plan_serving(scenario)
-    offers = (PUBLISHED_OFFER, SHORTER_DRAFT)
-    notices = tuple(notice for notice in plan.notices if notice.level != "note" or notice.code in offers)
+    notices = tuple(notice for notice in plan.notices if notice.level != "note" or notice.code == SHORTER_DRAFT)
     if not (plan.plain and plan.speculative and plan.speedup and plan.speedup_low and plan.speedup_high):
         nothing = Breakdown("seconds", {"Nothing: the load does not fit": 0})
         return Saving(Range(0, 0, 0), nothing, "does_not_fit", None, notices)
@@ -89,7 +90,7 @@ def _from_serve(scenario: Scenario) -> Saving:
     elif origin == "mtp":
         notices += (_mtp_notice(answers.value * (plan.plain.answer_seconds - after.value)),)
     fleets = tuple(case.fleet for case in cases)
-    return Saving(seconds, terms, origin, answers.value * before.value, notices, today.fleet, fleets)
+    return Saving(seconds, terms, origin, answers.value * before.value, notices, today.fleet, fleets, plan)
 
 
 def baseline_of(plan: ServingPlan) -> Served:

@@ -6,8 +6,12 @@ from functools import partial
 from itertools import accumulate
 
 from dspark_calc.core.results import Changes, Notice
-from dspark_calc.payback import PaybackPlan, plan_payback
+from dspark_calc.decision.options import compared, each_free
+from dspark_calc.decision.ranking import best_free, faster_at_no_saving
+from dspark_calc.payback import PaybackPlan, net_value, plan_payback, requests_to_repay
 from dspark_calc.payback.plan import GPU_TIME, TRAINING, WAITING, Case
+from dspark_calc.payback.prices import training_bill
+from dspark_calc.payback.saving import served
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     Axis,
@@ -17,6 +21,7 @@ from dspark_calc.render.blocks import (
     Chart,
     Figure,
     Paragraph,
+    Pieces,
     Point,
     Report,
     Row,
@@ -25,10 +30,12 @@ from dspark_calc.render.blocks import (
     Table,
     Terms,
     Tone,
+    gather,
 )
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views.decide.words import floor_text, threshold
+from dspark_calc.serving.service import is_at_desk
+from dspark_calc.views.decide.words import floor_text, phrase, served_name, threshold
 from dspark_calc.views.serve.examples import NEMOTRON_ON_A_SPARK
 
 Money = Callable[[float], str]
@@ -57,9 +64,54 @@ _ORIGINS = {
     "does_not_fit": "the load does not fit in Serve",
 }
 
+_TODAY = {"plain": "plain decoding", "mtp": "the built-in MTP", "existing_speedup": "what you already get"}
+_TEAMS_COSTS = Notice(
+    "example_costs",
+    "note",
+    "The sums below count a worked example's costs of integration and upkeep. Enter your own, if you have any.",
+    remedy="Count no costs",
+    changes={"payback.one_off_cost": 0, "payback.yearly_cost": 0},
+)
+
 
 def report(scenario: Scenario) -> Report:
     plan = plan_payback(scenario)
+    first = _report(scenario, plan)
+    if not (plan.outcome and plan.outcome.drafter.kind == "planned"):
+        return first
+    refine = partial(_beside_free, scenario, plan, first)
+    return replace(first, refine=refine, provisional="Still comparing it with the free drafters.")
+
+
+def _beside_free(scenario: Scenario, plan: PaybackPlan, first: Report) -> Pieces[Report]:
+    """The figures are against what runs today. Whether to train depends on what a free drafter leaves to gain."""
+    options = compared(scenario, (yield from gather(each_free(scenario))))
+    free = faster_at_no_saving(scenario, options) or best_free(scenario, options)
+    if not (plan.outcome and free.draft_tokens and free.meets_floor):
+        return first
+    wording = "Of the drafters that need no training, the best here is {name}."
+    offer = Notice("free_drafter", "note", wording, {"name": phrase(free)}, "Use it", free.changes)
+    first = replace(first, notices=[*first.notices, offer])
+    bill = training_bill(scenario).usd
+    if plan.floor_missed or plan.saving_from not in _TODAY or not bill:
+        return first
+    before, after = served(free.outcome), served(plan.outcome)
+    if plan.is_example_volume:
+        requests = requests_to_repay(scenario, before, after, bill.middle)
+        verdict = f"only from about {threshold(requests)} requests a day" if requests else "at no volume"
+        return replace(first, sentence=f"{first.sentence} Against {phrase(free)}, which is free, it repays {verdict}.")
+    net = net_value(scenario, before, after, bill.middle)
+    over = f"{formats.money(abs(net), plan.currency)} over {formats.plural(scenario.payback.years, 'year')}"
+    if net > 0:
+        return replace(first, sentence=f"{first.sentence} Against {phrase(free)}, which is free, it gains {over}.")
+    sentence = (
+        f"Training does not repay: against {phrase(free)}, which is free, it loses {over}. The figures here compare "
+        f"{served_name(plan.outcome)} with {_TODAY[plan.saving_from]}."
+    )
+    return replace(first, sentence=sentence, tone="bad" if first.tone == "bad" else "caution")
+
+
+def _report(scenario: Scenario, plan: PaybackPlan) -> Report:
     # A typed saving gives plain arithmetic; one from Serve deserves two digits.
     money = partial(formats.money, currency=plan.currency, digits=None if plan.saving_from == "typed" else 2)
     if plan.floor_missed:
@@ -68,14 +120,35 @@ def report(scenario: Scenario) -> Report:
     sections += [_per_task(plan)] if plan.basis == "waiting" else []
     sentence, tone, notices = _sentence(plan, money), _tone(plan), plan.notices
     figures = [*_verdict_figures(plan, money), *_saving_figures(plan, money)]
-    if plan.is_example_volume and plan.break_even_tasks_per_year:
+    if _is_free_at_desk(scenario, plan):
+        saved = _saving_figures(plan, money)[0]
+        change = f"saves {saved.text} a task" if plan.seconds_saved_per_task > 0 else "saves no time"
+        sentence, tone, figures = (
+            f"It needs no training, so there is nothing to pay back. It {change}.",
+            "neutral",
+            [saved],
+        )
+        notices = (*notices, _TEAMS_COSTS)
+    elif plan.is_example_volume and plan.break_even_tasks_per_year:
         volume = _volume_figure(plan)
         sentence, tone = f"It breaks even in its first year from about {volume.text} {volume.label.lower()}.", "neutral"
         months, *rest = (figure for figure in figures if figure.key != volume.key)
         at_example = f"at the example's {formats.exact(scenario.payback.tasks_per_year)} tasks a year"
         figures = [volume, replace(months, detail=at_example, tone="neutral"), *rest][:4]
         notices = (*notices, _example_notice(scenario, plan))
-    return Report(sentence, tone, figures, notices, sections, _placeholders(scenario, plan))
+    return Report(_about(plan, sentence), tone, figures, notices, sections, _placeholders(scenario, plan))
+
+
+def _about(plan: PaybackPlan, sentence: str) -> str:
+    """The choice of the drafter is made in another view, so the answer names it."""
+    return f"{sentence} That is for {served_name(plan.outcome)}." if plan.outcome else sentence
+
+
+def _is_free_at_desk(scenario: Scenario, plan: PaybackPlan) -> bool:
+    """The default costs are a team's. Someone who adds a flag on their own machine has none, unless they say so."""
+    costs = ("payback.one_off_cost", "payback.yearly_cost")
+    is_free = plan.outcome is not None and plan.outcome.drafter.kind != "planned" and plan.basis == "waiting"
+    return is_free and is_at_desk(scenario) and all(scenario.value(path) == Scenario().value(path) for path in costs)
 
 
 def _floor_report(scenario: Scenario, plan: PaybackPlan, money: Money) -> Report:
@@ -93,7 +166,7 @@ def _floor_report(scenario: Scenario, plan: PaybackPlan, money: Money) -> Report
         )
     upkeep = f"then {money(scenario.payback.yearly_cost)} a year"
     figure = Figure("first_year_cost", "Cost, first year", cost, money(cost), upkeep, opens="costs")
-    return Report(sentence, tone, [figure], plan.notices, [_costs(plan)], _placeholders(scenario, plan))
+    return Report(_about(plan, sentence), tone, [figure], plan.notices, [_costs(plan)], _placeholders(scenario, plan))
 
 
 def _volume_figure(plan: PaybackPlan) -> Figure:

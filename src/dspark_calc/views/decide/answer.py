@@ -33,8 +33,8 @@ def sentence(scenario: Scenario, decision: Decision) -> str:
         cause = formats.notice_text(decision.choice.reason) if decision.choice.reason else ""
         return f"This model cannot be served as entered, even without a drafter. {cause}".strip()
     if decision.why == "floor_unmet":
-        lone = words.lone_speed(decision.choice)
-        remedy = f"Lower the floor to {lone}, or use weights of fewer bits or faster devices."
+        lone, highest = words.lone_speed(decision.choice), words.highest_floor(decision.choice)
+        remedy = f"Lower the floor to {highest}, or use weights of fewer bits or faster devices."
         return (
             f"Nothing here meets {words.floor_text(scenario)}: with {words.phrase(decision.choice)}, even one user "
             f"alone gets only about {lone}. {f'It would be met with {way_out}.' if way_out else remedy}"
@@ -70,6 +70,9 @@ def _verdict(scenario: Scenario, decision: Decision) -> str:
             f"{opening} for cost: there is no saving at this volume, which takes {replicas} either way. "
             f"{words.capitalized(words.phrase(faster))} would make answers about {times(faster.speedup or 1)} as fast."
         )
+    if unsure := decision.inconclusive:
+        spread = times_range(unsure.speedup_low or 0, unsure.speedup_high or 0)
+        return f"{opening} for now: the measurement of {words.phrase(unsure)} settles nothing, at {spread}."
     if today.kind == "existing":
         return f"{opening}: nothing free beats its {times(today.speedup or 1, 2)} by enough to notice."
     return f"{opening}: nothing free gains enough to notice here."
@@ -109,10 +112,13 @@ def _on_replicas(decision: Decision) -> str:
 def _on_setup(scenario: Scenario, decision: Decision) -> str:
     """Only where it matters more than the drafter."""
     bar = decision.choice.gain / decision.today.gain
-    setup = next((each for each in decision.setups if (each.gain or 0) > bar and not each.may_alter_answers), None)
+    setup = next(
+        (each for each in decision.setups if (each.gain or 0) > bar and "serving.kv_bits" not in each.changes), None
+    )
     if setup is None:
         return ""
-    return f"The setup matters more: try {words.setup_text(scenario, setup)}."
+    caveat = ", if their answers are good enough" * setup.may_alter_answers
+    return f"The setup matters more: try {words.setup_text(scenario, setup)}{caveat}."
 
 
 def _on_training(decision: Decision) -> str:

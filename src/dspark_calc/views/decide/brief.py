@@ -57,7 +57,7 @@ def _parts(scenario: Scenario, decision: Decision) -> Iterator[tuple[str, list[P
     yield "Assumptions", [Bullets(list(_assumptions(scenario, decision)))]
     yield "Risks", [Bullets(list(_risks(scenario, decision, warnings)))]
     free, paid = reasons.free_to_try(decision), reasons.paid_to_try(scenario, decision)
-    steps = [*([reasons.free_step(free)] if free else []), *([reasons.paid_step(*paid)] if paid else [])]
+    steps = [*([reasons.free_step(decision, free)] if free else []), *([reasons.paid_step(*paid)] if paid else [])]
     yield "Next step", [Paragraph(" ".join(steps) or reasons.last_step(decision))]
 
 

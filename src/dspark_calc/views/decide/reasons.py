@@ -11,6 +11,7 @@ from dspark_calc.serving.deployment import DECODE
 from dspark_calc.serving.sweeps import first_loss
 from dspark_calc.training.pilot import Pilot, pilot_for
 from dspark_calc.views.decide import words
+from dspark_calc.views.serving_words import times
 from dspark_calc.views.train.pilot import after_pilot_text
 from dspark_calc.views.train.words import hardware, trainer_name
 
@@ -138,10 +139,9 @@ def paid_to_try(scenario: Scenario, decision: Decision) -> tuple[Option, Pilot |
     return (paid, pilot_for(scenario, paid.changes)) if paid.is_paid else None
 
 
-def free_step(option: Option) -> str:
-    return (
-        f"Measure {words.phrase(option)} against no drafter, on your own prompts and machine. That takes no training."
-    )
+def free_step(decision: Decision, option: Option) -> str:
+    why = "" if option is decision.choice else f" At its best it would give {times(option.speedup_high or 0)}."
+    return f"Measure {words.phrase(option)} on your own prompts and machine, which takes no training.{why}"
 
 
 def paid_step(paid: Option, pilot: Pilot | None) -> str:
@@ -161,6 +161,10 @@ def paid_step(paid: Option, pilot: Pilot | None) -> str:
 
 def last_step(decision: Decision) -> str:
     """Where nothing is left to measure."""
+    if decision.inconclusive:
+        return f"Measure {words.phrase(decision.inconclusive)} again, for longer and on a quiet machine."
     if decision.choice.draft_tokens:
         return f"Deploy {words.phrase(decision.choice)}: no unmeasured option could beat it, even at its best."
+    if decision.setups:
+        return "No other drafter could gain enough here, so try the better setup."
     return "Nothing is left to try: no unmeasured option could gain enough, even at its best."

@@ -79,7 +79,7 @@ def _why(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     blocks: list[Block] = list(map(Paragraph, reasons.reasons(scenario, decision)))
     if changes := [*reasons.risks(scenario, decision), *reasons.missing_inputs(scenario, decision)]:
         blocks += [Paragraph("What would change this advice:"), Bullets(changes)]
-    return blocks or [Paragraph("No other option comes close.")]
+    return blocks or [Paragraph("No other option that runs here does better for your goal.")]
 
 
 def _next(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
@@ -87,7 +87,10 @@ def _next(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     blocks: list[Block] = []
     if free := reasons.free_to_try(decision):
         served = scenario.changed(free.changes)
-        blocks += [Paragraph(reasons.free_step(free)), *trial.trial_blocks(served, free.outcome, free.changes)]
+        blocks += [
+            Paragraph(reasons.free_step(decision, free)),
+            *trial.trial_blocks(served, free.outcome, free.changes),
+        ]
     if found := reasons.paid_to_try(scenario, decision):
         paid, pilot = found
         run = scenario.changed(paid.changes).changed(pilot.changes if pilot else {})
@@ -142,4 +145,5 @@ def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
 
 def _paid_point(option: Option) -> Point:
     low, high = (option.speedup_low, option.speedup_high) if option.measure == "speed" else (None, None)
-    return Point(option.one_off_cost or 0, option.merit(), words.amount_text(option), False, low, high, option.changes)
+    label = f"{words.amount_text(option)}, for {words.cost_text(option)}: {words.gain_text(option)}"
+    return Point(option.one_off_cost or 0, option.merit(), label, False, low, high, option.changes)

@@ -5,6 +5,7 @@ import math
 from dspark_calc.core.results import Range
 from dspark_calc.decision import Option
 from dspark_calc.decision.setups import Setup
+from dspark_calc.engines.checkpoints import GGUF_TYPES
 from dspark_calc.render import formats
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving import ServingPlan
@@ -42,15 +43,27 @@ def phrase(option: Option) -> str:
     return _names(option)[1]
 
 
+def served_name(plan: ServingPlan) -> str:
+    """Of the drafter that a scenario is on, in a sentence."""
+    kind, chosen = plan.drafter.kind, plan.service.scenario.serving.drafter
+    if kind == "planned":
+        return "the drafter that Train plans"
+    return _names_of({"none": "plain", "auto": "bundled"}.get(chosen, chosen), kind)[1]
+
+
 def _names(option: Option) -> tuple[str, str]:
-    if option.kind == "own":
-        number = option.id.removeprefix("own").replace("_", " ")
+    return _names_of(option.id, option.kind)
+
+
+def _names_of(id: str, kind: str) -> tuple[str, str]:
+    if kind == "own":
+        number = id.removeprefix("own").replace("_", " ")
         return _NAMES["own"][0] + number, _NAMES["own"][1] + number
-    role = " as a draft model" * (option.kind == "draft_model")
-    if option.id.startswith("./"):
+    role = " as a draft model" * (kind == "draft_model")
+    if id.startswith("./"):
         # That marks a file as the user's own, and does not say where it lies.
-        return f"Your {option.id[2:]}", f"your {option.id[2:]}{role}"
-    return _NAMES.get(option.id, (option.id, option.id + role))
+        return f"Your {id[2:]}", f"your {id[2:]}{role}"
+    return _NAMES.get(id, (id, id + role))
 
 
 def capitalized(text: str) -> str:
@@ -74,7 +87,14 @@ def floor_text(scenario: Scenario) -> str:
 
 
 def lone_speed(option: Option) -> str:
-    """Rounded down, so that a speed under the floor never reads as the floor."""
+    """Rounded as any other speed, unless it would then read as the floor that it misses."""
+    nearest = formats.significant(option.lone_tokens_per_second, 2)
+    floor = option.outcome.deployment.inputs.min_tokens_per_second or 0
+    return nearest if float(nearest.replace(",", "")) < floor else highest_floor(option)
+
+
+def highest_floor(option: Option) -> str:
+    """Rounded down, so that it is met as written."""
     step = 10 ** (math.floor(math.log10(option.lone_tokens_per_second)) - 1)
     return formats.significant(option.lone_tokens_per_second // step * step, 2)
 
@@ -101,9 +121,17 @@ def price_span(ends: Range | None) -> str:
     return formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else ""
 
 
+def weights_text(plan: ServingPlan) -> str:
+    """Such as "GGUF (Q4_K_M)": that format alone does not say how many bits."""
+    if plan.weight_format != "gguf":
+        return plan.weight_format.upper()
+    nearest = min(GGUF_TYPES, key=lambda name: abs(GGUF_TYPES[name] - plan.target_bits))
+    return f"GGUF ({plan.service.target.gguf_type or nearest})"
+
+
 def setting_text(plan: ServingPlan) -> str:
     """What every figure assumes. Much of it may be a default that the user never saw."""
-    return f"in {plan.weight_format.upper()}, served by {plan.deployment.engine.name} {load(plan)}"
+    return f"in {weights_text(plan)}, served by {plan.deployment.engine.name} {load(plan)}"
 
 
 def prices_text(scenario: Scenario) -> str:
@@ -116,6 +144,8 @@ def setup_text(scenario: Scenario, setup: Setup) -> str:
     there, changes, parts = scenario.changed(setup.changes).serving, setup.changes, []
     if "serving.engine" in changes:
         return INPUTS["serving.engine"].options[str(there.engine)]
+    if "serving.weight_format" in changes:
+        return f"4-bit weights, in {weights_text(setup.option.outcome)}"
     if "serving.replicas" in changes:
         parts.append(f"{formats.plural(there.replicas, 'replica')} of {formats.plural(there.count, 'device')}")
     elif "serving.count" in changes:
