@@ -10,9 +10,10 @@ import pytest
 from fake_checkpoints import header_file, write_files
 from native_hub import clients_on_mock_hub
 
-from dspark_calc import Scenario, as_json, plan_training, preset_changes
+from dspark_calc import Scenario, as_json, plan_training, preset_changes, read_permalink
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.cli import main
+from dspark_calc.scenario.measurements import measurements_of
 
 QWEN3_8B = json.dumps(PRESETS["Qwen/Qwen3-8B"])
 FIXED_KEYS = {
@@ -220,3 +221,12 @@ def test_a_broken_stream_or_path_gives_one_line(arguments, cause):
         f"{Path(sys.executable).with_name('dspark-calc')} {arguments}", shell=True, capture_output=True, text=True
     )
     assert done.returncode and cause in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_a_result_that_is_set_beside_use_is_for_that_option_alone(run):
+    link, speed = None, "serving.speculative_tokens_per_second"
+    for option, measured in {"ngram": 50, "Qwen/Qwen3-0.6B": 55}.items():
+        start = ("--scenario", link) if link else ()
+        link = run("link", *start, "--use", option, "--set", f"{speed}={measured}")[1].strip()
+    found = {each.drafter: each.tokens_per_second_per_user for each in measurements_of(read_permalink(link))}
+    assert found == {"ngram": 50, "Qwen/Qwen3-0.6B": 55}

@@ -310,3 +310,9 @@ def test_short_requests_still_get_a_context_for_a_real_chat():
 
 def test_lm_studio_asks_for_an_mxfp4_model_as_it_is():
     assert "gpt-oss-120b@mxfp4" in commands(scenario("gpt-oss-120b", engine="lm_studio", drafter="none"))[0].argv
+
+
+@pytest.mark.parametrize("engine", ["ollama", "lm_studio"])
+def test_an_app_that_only_splits_by_layers_needs_no_split_chosen(engine):
+    plan = plan_serving(scenario("Qwen3-32B", engine=engine, count=2, drafter="none"))
+    assert (plan.runs, plan.deployment.cluster.split) == (True, "pipeline")

@@ -12,6 +12,7 @@ import dspark_calc
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario import Scenario
+from dspark_calc.scenario.measurements import LENGTH, LOG, RATE, SPECULATIVE
 
 app = typer.Typer(
     help="Which speculative-decoding drafter to use, what training one costs, and whether it is faster and pays back.",
@@ -100,7 +101,9 @@ def _given(
         built = with_checkpoint(built, location, hub)
         checkpoints.append(built.serving.drafter)
     typed = dict(map(_setting, settings or []))
-    built = built.changed(typed)
+    # A drafter's results are those of the option that --use names, so they wait for it.
+    results = () if use is None else (LOG, LENGTH, RATE, SPECULATIVE)
+    built = built.changed({path: text for path, text in typed.items() if path not in results})
     if find_drafters:
         from dspark_calc.loading.checkpoints import with_hub_drafters
 

@@ -77,7 +77,7 @@ class GgufEngine(Engine):
 
 
 class DesktopApp(GgufEngine):
-    starts_server = False
+    starts_server, own_split = False, "pipeline"
 
     def setup_refusals(self, setup: Setup) -> Iterator[Notice]:
         yield from super().setup_refusals(setup)

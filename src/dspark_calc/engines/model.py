@@ -168,6 +168,8 @@ class Engine(ABC):
     """Which fitted overheads time it. A new engine names the nearest."""
     own_format: ClassVar[str | None] = None
     """A weight format to which it converts every checkpoint."""
+    own_split: ClassVar[str | None] = None
+    """The only way in which it divides a model among GPUs."""
     prefills_alone: ClassVar[bool] = False
     """By default a prompt gets a pass of its own, instead of joining the others' decode step."""
     offloads: ClassVar[bool] = False

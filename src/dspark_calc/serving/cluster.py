@@ -4,6 +4,7 @@ from typing import cast
 
 from dspark_calc.catalog.hardware import CPU, DEVICES, LINKS, Device
 from dspark_calc.core.errors import InputError
+from dspark_calc.engines import ENGINES
 from dspark_calc.hardware import Cluster, Split, host_of, with_memory_size, with_typed_figures
 from dspark_calc.hardware import cluster_of as joined
 from dspark_calc.scenario.serving import ServingInputs
@@ -20,7 +21,8 @@ def cluster_of(inputs: ServingInputs) -> Cluster:
     if hops and len(links) not in (0, 1, hops):
         message = f"{len(devices)} devices need one link for all hops, or {hops} in order; this lists {len(links)}."
         raise InputError(message, "serving.link")
-    return joined(devices, cast("Split | None", inputs.split), [LINKS[link] for link in links], host)
+    split = inputs.split or (ENGINES[inputs.engine].own_split if hops and inputs.engine else None)
+    return joined(devices, cast("Split | None", split), [LINKS[link] for link in links], host)
 
 
 def _device(inputs: ServingInputs, device: Device) -> Device:

@@ -34,12 +34,12 @@ def memory_problems(service: Service, memory: Memory, plain_memory: Memory) -> I
 def _too_many_users(service: Service, memory: Memory, plain_memory: Memory) -> Notice:
     facts: dict[str, float | str] = {"with_count": memory.max_users, "plain_count": plain_memory.max_users}
     room = (
-        "{plain_count}"
+        "{plain_count} of your users"
         if memory.max_users == plain_memory.max_users
-        else "{with_count}, or {plain_count} without the drafter"
+        else "{with_count} of your users, or {plain_count} without the drafter"
     )
     cause = "{engine} takes no more" if memory.limit == "engine" else "the memory is full"
-    wording = f"Users that one replica holds: {room}. Then {cause}."
+    wording = f"One replica holds only {room}. Then {cause}."
     facts["engine"] = service.engine.name
     replicas = math.ceil(service.scenario.serving.users / room_in(memory))
     if service.engine.kernels != "server" or replicas > MAX_DEVICES:
@@ -103,7 +103,7 @@ def situation_notices(target: Target, plan: ServingPlan) -> Iterator[Notice]:
     if plan.fits and inputs.users > room_in(memory):
         wording = (
             "This fits only in memory that {engine} leaves unused by default, where it has room for {room_count} "
-            "users. Capacity counts those, and further requests would queue."
+            "users. Capacity counts only those, since further requests queue unless the start raises that share."
         )
         facts: dict[str, float | str] = {"engine": plan.service.engine.name, "room_count": memory.max_users_as_started}
         yield Notice("beyond_default_memory", "warning", wording, facts)
@@ -206,4 +206,4 @@ def _published(plan: ServingPlan) -> Iterator[Notice]:
         facts: dict[str, float | str] = {"id": offer.id, "drafters": named, "own": offer.target_id}
         changes: dict[str, object] = {"serving.drafter": offer.id}
         changes |= {"serving.draft_tokens": None} if scenario.serving.draft_tokens else {}
-        yield Notice(PUBLISHED_OFFER, "note", wording, facts, "Serve it", changes)
+        yield Notice(PUBLISHED_OFFER, "note", wording, facts, "Try that example", changes)

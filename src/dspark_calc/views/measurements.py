@@ -57,6 +57,7 @@ _OF_TRAINING = {
     "training.log": "its step time",
 }
 _NOTE = "A measured option is ranked by its measurement, and moves the estimates of the others. All are in the link."
+_NOTHING = "Nothing usable"
 _MOST_CURVES = 5
 
 
@@ -80,6 +81,7 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
         name = _name(ids.get(measurement.key, measurement.drafter)) + (f", k = {drafted}" if drafted else "")
         counts = "Only its accepted length" if standing == "other_hardware" and measurement.has_length else ""
         result, *more = _results(measurement)
+        counts = "No" if result == _NOTHING else counts
         cells: list[Cell | str] = [
             Cell(name, detail=_setup(measurement, taken, standing)),
             Cell(result, detail="; ".join([*more, _SOURCES[measurement.source]]), tone=_tone(measurement)),
@@ -127,7 +129,7 @@ def _results(measurement: Measurement) -> list[str]:
         first_token and f"TTFT {formats.duration(first_token)}",
         prefill and f"prefill {formats.significant(prefill)} tokens/s",
     ]
-    return [text for text in found if isinstance(text, str) and text] or ["Nothing usable"]
+    return [text for text in found if isinstance(text, str) and text] or [_NOTHING]
 
 
 def _training_rows(scenario: Scenario) -> Iterator[Row]:
