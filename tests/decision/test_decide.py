@@ -60,6 +60,7 @@ def test_what_the_user_has_is_a_row_and_must_be_beaten():
     decision, report = dc.decide(start), shown(start)
     assert (decision.recommended, decision.speedup) == ("existing", pytest.approx(3, rel=0.05))
     assert report.sentence.startswith("Keep what you have") and rows(report)[0].startswith("What you have")
+    assert figure(report, "tokens_per_second_per_user").certainty == "estimated"
     assert dc.decide(scenario(existing_speedup=1.2)).choice.kind == "published"
 
 
@@ -171,8 +172,14 @@ class TestFloor:
         decision, report = dc.decide(start), shown(start)
         assert decision.choice.draft_tokens and decision.meets_floor and not decision.option("plain").meets_floor
         assert "misses your floor" in report.sentence and "load_misses_floor" in codes(report)
+        assert f"64 users then take {-(-64 // decision.users_per_replica)} replicas" in report.sentence
         [more] = [notice.changes for notice in report.notices if notice.code == "load_misses_floor"]
         assert dc.decide(start.changed(more)).choice.holds_floor
+
+    def test_a_typed_speed_above_it_holds_it(self):
+        typed = {"plain_tokens_per_second": 55, "speculative_tokens_per_second": 102, "draft_tokens": 3}
+        start = scenario("Qwen3-32B", {FLOOR: 100, BUDGET: 0}, count=2, users=16, drafter="Qwen/Qwen3-1.7B", **typed)
+        assert dc.decide(start).option("Qwen/Qwen3-1.7B").holds_floor
 
     def test_nothing_reaches_it_and_the_floor_that_is_named_is_met(self):
         start = scenario("Qwen3-235B-A22B", BY_COST | {FLOOR: 1000}, count=8)

@@ -122,6 +122,7 @@ def test_a_drafter_that_exists_costs_no_training(drafter):
     ("others", "payback", "code"),
     [
         ({"serving.device": "m4_max"}, {"gpu_utilisation": 1}, "gpu_price_unknown"),
+        ({"serving.requests_per_day": 1000}, {"seconds_saved_per_task": 30}, "saves_more_than_task"),
         ({"training.budget_usd": 10}, {"include_training": True}, "training_over_budget"),
         ({"training.device": "h20"}, {"include_training": True}, "training_price_unknown"),
     ],

@@ -13,6 +13,7 @@ from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.serving import ServingPlan, existing_plan, measured_drafters, quick_plan
 from dspark_calc.serving.capacity import Fleet
 from dspark_calc.serving.drafters import free_candidates
+from dspark_calc.serving.service import FLOOR_SLACK
 
 if TYPE_CHECKING:
     from dspark_calc.training.recipes import Recipe
@@ -83,8 +84,9 @@ class Option:
         """At the load as entered, and not only at a lighter one."""
         if not (self.plan and self.meets_floor):
             return False
-        inputs = self.plan.deployment.inputs
-        return (inputs.min_tokens_per_second or 0) * (self.plan.tpot_seconds or 0) <= 1
+        service = self.plan.service
+        floor, users = service.inputs.min_tokens_per_second, service.inputs.users
+        return not floor or service.user_speed(users, service.draft_tokens, self.plan.pace) * (1 + FLOOR_SLACK) >= floor
 
     @property
     def price(self) -> float | None:

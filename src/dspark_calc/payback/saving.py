@@ -125,7 +125,21 @@ def _mtp_notice(against_plain_seconds: float) -> Notice:
 
 def _typed(scenario: Scenario, seconds: float) -> Saving:
     terms = Breakdown("seconds", {"Saved per task, as typed": seconds})
-    return Saving(_typed_range(scenario.payback, seconds), terms, "typed", _served_task_seconds(scenario, seconds))
+    saving, task_seconds = (
+        Saving(_typed_range(scenario.payback, seconds), terms, "typed", None),
+        _served_seconds(scenario),
+    )
+    if task_seconds is None or task_seconds > seconds:
+        return saving._replace(task_seconds=task_seconds)
+    # Typed tasks may be longer than those that Serve times, but its requests a day are not.
+    wording = (
+        "Your requests come to tasks of {task_seconds}, which cannot save {saved_seconds}. Check the saving, and the "
+        "answers per task."
+    )
+    notice = Notice(
+        "saves_more_than_task", "warning", wording, {"task_seconds": task_seconds, "saved_seconds": seconds}
+    )
+    return saving._replace(notices=(notice,) if scenario.serving.requests_per_day else ())
 
 
 def _typed_range(inputs: PaybackInputs, seconds: float) -> Range:
@@ -139,10 +153,9 @@ def _typed_range(inputs: PaybackInputs, seconds: float) -> Range:
     return Range(low, seconds, high)
 
 
-def _served_task_seconds(scenario: Scenario, saved_seconds: float) -> float | None:
-    """A typed saving needs no valid Serve plan, and may be about a longer task than the one that Serve times."""
+def _served_seconds(scenario: Scenario) -> float | None:
+    """Of a task. A typed saving needs no valid Serve plan."""
     try:
-        task_seconds = _from_serve(scenario).task_seconds
+        return _from_serve(scenario).task_seconds
     except InputError:
         return None
-    return task_seconds if task_seconds and task_seconds > saved_seconds else None

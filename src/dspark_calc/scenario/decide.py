@@ -3,7 +3,7 @@
 from dspark_calc.scenario.fields import Section, choice, flag, whole
 from dspark_calc.scenario.training import MAX_SAMPLES
 
-_GOALS = {"speed": "Faster answers", "cost": "Lower cost per token"}
+_GOALS = {"speed": "Faster answers", "cost": "Lower cost"}
 
 
 class DecideInputs(Section):

@@ -33,6 +33,7 @@ from dspark_calc.render.blocks import (
     gather,
 )
 from dspark_calc.scenario import INPUTS, Scenario
+from dspark_calc.scenario.payback import as_requests_per_day
 from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.serving.service import is_at_desk
 from dspark_calc.views.decide.words import floor_text, phrase, served_name, threshold
@@ -64,6 +65,7 @@ _ORIGINS = {
     "does_not_fit": "the load does not fit in Serve",
 }
 
+_LARGEST_EXACT_SUM = 1_000_000
 _TODAY = {"plain": "plain decoding", "mtp": "the built-in MTP", "existing_speedup": "what you already get"}
 _TEAMS_COSTS = Notice(
     "example_costs",
@@ -98,7 +100,11 @@ def _beside_free(scenario: Scenario, plan: PaybackPlan, first: Report) -> Pieces
     before, after = served(free.outcome), served(plan.outcome)
     if plan.is_example_volume:
         requests = requests_to_repay(scenario, before, after, bill.middle)
-        verdict = f"only from about {threshold(requests)} requests a day" if requests else "at no volume"
+        verdict = "at no volume"
+        if requests and plan.basis == "waiting":
+            verdict = f"only from about {threshold(requests / as_requests_per_day(scenario, 1))} tasks a year"
+        elif requests:
+            verdict = f"only from about {threshold(requests)} requests a day"
         return replace(first, sentence=f"{first.sentence} Against {phrase(free)}, which is free, it repays {verdict}.")
     net = net_value(scenario, before, after, bill.middle)
     over = f"{formats.money(abs(net), plan.currency)} over {formats.plural(scenario.payback.years, 'year')}"
@@ -112,8 +118,9 @@ def _beside_free(scenario: Scenario, plan: PaybackPlan, first: Report) -> Pieces
 
 
 def _report(scenario: Scenario, plan: PaybackPlan) -> Report:
-    # A typed saving gives plain arithmetic; one from Serve deserves two digits.
-    money = partial(formats.money, currency=plan.currency, digits=None if plan.saving_from == "typed" else 2)
+    # A typed saving gives plain arithmetic, up to sums that nobody reads to the dollar.
+    is_exact = plan.saving_from == "typed" and abs(sum(plan.net_by_year)) < _LARGEST_EXACT_SUM
+    money = partial(formats.money, currency=plan.currency, digits=None if is_exact else 2)
     if plan.floor_missed:
         return _floor_report(scenario, plan, money)
     sections = [_years(plan, money), _value(plan, money), _costs(plan)]

@@ -35,6 +35,9 @@ def sentence(scenario: Scenario, decision: Decision) -> str:
     if decision.why == "floor_unmet":
         lone, highest = words.lone_speed(decision.choice), words.highest_floor(decision.choice)
         remedy = f"Lower the floor to {highest}, or use weights of fewer bits or faster devices."
+        trained = max(decision.training.offers, key=lambda each: each.gain, default=None)
+        if trained and trained.gain > decision.choice.gain:
+            lone += f", or {words.lone_speed(trained)} after training"
         return (
             f"Nothing here meets {words.floor_text(scenario)}: with {words.phrase(decision.choice)}, even one user "
             f"alone gets only about {lone}. {f'It would be met with {way_out}.' if way_out else remedy}"
@@ -44,7 +47,7 @@ def sentence(scenario: Scenario, decision: Decision) -> str:
             None,
             [
                 _verdict(scenario, decision),
-                _on_replicas(decision),
+                _on_replicas(scenario, decision),
                 _on_setup(scenario, decision),
                 _on_training(decision),
             ],
@@ -74,7 +77,9 @@ def _verdict(scenario: Scenario, decision: Decision) -> str:
         spread = times_range(unsure.speedup_low or 0, unsure.speedup_high or 0)
         return f"{opening} for now: the measurement of {words.phrase(unsure)} settles nothing, at {spread}."
     if today.kind == "existing":
-        return f"{opening}: nothing free beats its {times(today.speedup or 1, 2)} by enough to notice."
+        return (
+            f"{opening}: nothing free beats its {times(today.speedup or 1, 2)} on a whole answer by enough to notice."
+        )
     return f"{opening}: nothing free gains enough to notice here."
 
 
@@ -102,11 +107,19 @@ def _benefit(scenario: Scenario, choice: Option, today: Option) -> str:
     return f"{about}{times(choice.gain / today.gain)} as many tokens from each replica"
 
 
-def _on_replicas(decision: Decision) -> str:
+def _replicas_for_load(scenario: Scenario, choice: Option) -> int | None:
+    """Where the users as entered miss the floor, the replicas on which they keep it."""
+    return -(-scenario.serving.users // choice.capacity.users) if choice.capacity and not choice.holds_floor else None
+
+
+def _on_replicas(scenario: Scenario, decision: Decision) -> str:
     """A drafter that is faster at this load may be dearer where each replica is filled."""
     after, before = (each.capacity and each.capacity.replicas for each in (decision.choice, decision.today))
     is_dearer = after and before and after > before
-    return f"But your volume then takes {after:,} full replicas instead of {before:,}." if is_dearer else ""
+    if is_dearer:
+        return f"But your volume then takes {after:,} full replicas instead of {before:,}."
+    needed = None if after else _replicas_for_load(scenario, decision.choice)
+    return f"Your {scenario.serving.users:,} users then take {needed:,} replicas." if needed else ""
 
 
 def _on_setup(scenario: Scenario, decision: Decision) -> str:
@@ -150,26 +163,33 @@ def figures(scenario: Scenario, decision: Decision) -> list[Figure]:
     certainty: Certainty = choice.basis
     known = {"plain": "the baseline", "existing": "from the speedup that you entered"}
     spread = known.get(choice.kind) or times_range(choice.speedup_low, choice.speedup_high)
+    spread += ", at a load that misses your floor" * bool(_replicas_for_load(scenario, choice))
     text = times(choice.speedup, 2 if choice.basis == "measured" else 1)
     speedup = Figure("speedup", "Whole answer", choice.speedup, text, spread, certainty, opens="why")
     money = list(_running_costs(choice, today)) if shows_prices(scenario) else []
     at_floor = choice.capacity and scenario.serving.min_tokens_per_second and not is_at_desk(scenario)
-    load = _users_figure(choice, today) if at_floor else _speed_figure(decision, certainty)
+    load = _users_figure(choice, today) if at_floor else _speed_figure(decision)
     if is_at_desk(scenario) and not choice.is_paid:
         return [speedup, load, *money]
     return [speedup, *[load] * (len(money) + 2 < _MOST_FIGURES), *money, _training_figure(choice)]
 
 
-def _speed_figure(decision: Decision, certainty: Certainty) -> Figure:
+def _speed_figure(decision: Decision) -> Figure:
+    certainty = _speed_certainty(decision.choice)
     after, before = (
         decision.tokens_per_second_per_user,
         decision.today.plan and decision.today.plan.tokens_per_second_per_user,
     )
     text, detail = speed(after or 0, measured=certainty == "measured"), "for each user"
     if before and decision.choice is not decision.today:
-        detail = f"{speed(before, measured=decision.today.basis == 'measured')} {_without(decision.today)}"
+        detail = f"{speed(before, measured=_speed_certainty(decision.today) == 'measured')} {_without(decision.today)}"
     detail += f", on {hardware(decision.choice.outcome.deployment.cluster)}"
     return Figure("tokens_per_second_per_user", "Tokens a second", after, text, detail, certainty)
+
+
+def _speed_certainty(option: Option) -> Certainty:
+    """A speedup that the user already gets is only a ratio, so its speed is as sure as the baseline's."""
+    return option.outcome.service.plain_basis if option.kind == "existing" else option.basis
 
 
 def _users_figure(choice: Option, today: Option) -> Figure:
@@ -244,8 +264,7 @@ def _on_load(scenario: Scenario, choice: Option) -> Iterator[Notice]:
             "each is filled up to it: that can take far fewer, and change the advice."
         )
         yield Notice("held_at_load", "note", wording, {"users": formats.plural(fleet.users, "user")})
-    if choice.capacity and not choice.holds_floor:
-        replicas = -(-scenario.serving.users // choice.capacity.users)
+    if replicas := _replicas_for_load(scenario, choice):
         wording = "Your {users_count} users at once keep the floor only on {replica_count} replicas or more."
         facts = {"users_count": scenario.serving.users, "replica_count": replicas}
         yield Notice(

@@ -18,7 +18,7 @@ EXAMPLES: dict[str, Changes] = {
         "serving.prompt_tokens": 16_000,
         "serving.answer_tokens": 600,
         "serving.cached_prompt_share": 0.9,
-        "serving.requests_per_day": 1_000_000,
+        "serving.requests_per_day": 1_100_000,
         "decide.samples_available": 40_000,
         "decide.own_answers": True,
         "training.budget_usd": 3000,

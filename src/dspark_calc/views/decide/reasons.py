@@ -62,7 +62,8 @@ def _on_training(scenario: Scenario, decision: Decision) -> Iterator[str]:
         "paid_wins": f"The difference repays {costs}. At the low end of its accepted length it gives {low}.",
         "paid_might": f"But at the low end of its accepted length it gives {low}.",
         "paid_too_dear": f"At your volume the difference does not repay {costs}.",
-        "paid_needs_volume": f"Whether the difference repays {costs} depends on your requests a day.",
+        "paid_needs_volume": f"Whether the difference repays {costs} depends on your requests a day. "
+        "Enter them: replicas come in steps, so a volume below the one named may repay it too.",
         None: f"That is not {formats.percent(NOTICEABLE - 1)} better." * (best.gain > free.gain),
     }
     ending = endings.get(training.verdict, "")
