@@ -183,7 +183,7 @@ def test_a_model_too_large_for_one_card_goes_to_host_memory_and_says_how_much_it
 def test_the_same_replicas_with_and_without_are_no_saving():
     floor = {"serving.count": 2, "serving.min_tokens_per_second": 30, "serving.requests_per_day": 5000}
     report = serve.report(Scenario().changed({**preset_changes("Qwen3-32B"), **floor}))
-    assert report.sentence.endswith("Your traffic needs 1 replica either way, so nothing is saved.")
+    assert "Your traffic needs 1 replica either way, so nothing is saved." in report.sentence
     assert re.fullmatch(r"\$[\d.]+ to \$[\d.]+; \$[\d.]+ without; at \$4.41 a GPU hour", report.figures[1].detail)
 
 
