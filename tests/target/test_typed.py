@@ -77,4 +77,6 @@ def test_a_family_can_be_named():
     mixtral = edited(
         "meta-llama/Meta-Llama-3.1-8B", family="mistral", experts=8, top_k=2, expert_width=14336, vocab_size=32000
     )
-    assert (mixtral.params, mixtral.exact) == (46_702_792_704, True)
+    assert mixtral.params == 46_702_792_704
+    # Llama's name no longer belongs to this shape.
+    assert not mixtral.exact and target_of(TargetInputs(name="", config=dict(mixtral.config))).exact

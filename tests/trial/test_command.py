@@ -149,13 +149,15 @@ def test_a_running_server_is_measured_as_the_option_that_the_scenario_is_on(mach
 
     def measured(server_options, *arguments, key="sk-secret", **settings):
         port = free_port()
-        argv = ["vllm", "serve", "m", "--host", "127.0.0.1", "--port", str(port), "--api-key", "sk-secret"]
+        argv = ["vllm", "serve", "Qwen/Qwen3-14B", "--host", "127.0.0.1", "--port", str(port), "--api-key", "sk-secret"]
         with running([*argv, *server_options], machine.environment) as server:
             server.wait_until(lambda: Endpoint(f"http://127.0.0.1:{port}", "sk-secret").get("/health") == "", list)
             machine.environment["OPENAI_API_KEY"] = key
             return machine.run(*arguments, "--url", f"localhost:{port}/v1/", "--json", **settings)
 
     assert "OPENAI_API_KEY" in measured([], *MODEL, key="wrong", **LOAD).stderr
+    assert "the scenario is for “Qwen/Qwen3-8B”" in measured([], "--preset", "Qwen3-8B", **LOAD).stderr
+    assert json.loads(measured([], *MODEL, **LOAD).stdout)["runs"][0]["option"] == "plain"
     mistaken = json.loads(measured(["--speculative-config", drafting], *MODEL, "--use", "plain", **LOAD).stdout)
     assert "no baseline" in mistaken["runs"][0]["reason"]
     first = measured(["--speculative-config", drafting], *MODEL, "--use", DSPARK, **LOAD)

@@ -84,7 +84,7 @@ def test_a_named_drafter_is_measured_first_however_poor_its_prospects():
 
 def test_the_baseline_is_measured_between_options_and_cancels_a_steady_drift():
     engine = Engine({DSPARK: lambda k: 1.5, SMALL: lambda k: 1.3}, drift=0.04)
-    search, _ = searched(engine)
+    search, _ = searched(engine, named=[SMALL])
     firsts = {drafter: at for at, (drafter, _, _) in reversed(list(enumerate(engine.started)))}
     assert all(engine.started[at - 1][0] == "none" for drafter, at in firsts.items() if drafter != "none")
     for option, true in ((DSPARK, 1.5), (SMALL, 1.3)):

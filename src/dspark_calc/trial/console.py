@@ -20,7 +20,7 @@ from dspark_calc.trial.processes import STOP_SIGNALS
 from dspark_calc.trial.record import Setting
 from dspark_calc.trial.report import preview_report, run_line, setting_name, trial_report
 from dspark_calc.trial.result import Trial, trial_after
-from dspark_calc.trial.running_server import measure_running_server, option_id
+from dspark_calc.trial.running_server import is_unchosen, measure_running_server, option_id
 from dspark_calc.trial.setup import Ready, Request, ready_for
 
 NOTHING_MEASURED, INTERRUPTED = 1, 130
@@ -58,7 +58,8 @@ def _show_plan(ready: Ready, *, as_json: bool = False) -> bool:
         sys.stdout.write(json_text(preview))
     elif endpoint := ready.servers.running_at:
         measured = f"{quoted(ready.servers.model)} at {endpoint.url}"
-        print(printable(f"It measures {measured} as the option {option_id(scenario)}. --use names another."))
+        option = "the baseline, unless it drafts" if is_unchosen(scenario) else f"the option {option_id(scenario)}"
+        print(printable(f"It measures {measured} as {option}. --use names another option."))
     else:
         print_report(preview_report(preview, scenario))
     return bool(preview.steps)

@@ -94,7 +94,8 @@ class Endpoint:
         connection.request("POST" if body else "GET", urlsplit(self.url).path + path, body, headers)
         response = connection.getresponse()
         if response.status in (401, 403):
-            raise RunFailed(f"The server answered {response.status}. Put its API key in OPENAI_API_KEY.")
+            remedy = "It refuses the key in OPENAI_API_KEY." if self.api_key else "Put its key in OPENAI_API_KEY."
+            raise RunFailed(f"The server answered {response.status}. {remedy}")
         if response.status != 200:
             said = " ".join(response.read(300).decode(errors="replace").split())
             said = said.replace(self.api_key, "…") if self.api_key else said
@@ -136,9 +137,12 @@ def _answer_of(lines: list[tuple[float, bytes]], prompt: str) -> Answer:
         if (piece := next(filter(None, map((choice.get("delta") or {}).get, _TEXT_FIELDS)), None))
     ]
     usage = next((chunk["usage"] for _, chunk in reversed(chunks) if chunk.get("usage")), None)
-    if not usage:
-        raise RunFailed("An answer ended without its count of tokens.")
     ended, reason = next(((at, one["finish_reason"]) for at, one in choices if one.get("finish_reason")), (0, ""))
+    if not chunks:
+        raise RunFailed("The server does not stream its answers, so prefill cannot be told from decoding.")
+    if not usage:
+        cause = "The server ignores stream_options.include_usage" if reason else "An answer was cut off"
+        raise RunFailed(f"{cause}, so its tokens cannot be counted.")
     if reason in ("abort", "error"):
         raise RunFailed("The server gave up an answer.")
     # The token that ends an answer is counted, and has no text.

@@ -30,7 +30,7 @@ class Preview:
     engine: str
     version: str
     starts: tuple[Start, ...]
-    """Of every option that may be measured, at its first k."""
+    """Of every option that may be measured and has not been, at its first k."""
     preparation: tuple[str, ...]
     """Each runs only once its option's turn has come."""
     downloads: tuple[Download, ...]
@@ -59,7 +59,11 @@ def preview_of(ready: Ready) -> Preview:
     return Preview(
         engine=servers.engine.id,
         version=ready.version,
-        starts=tuple(Start(*record.first_setting(option)[:2], commands[-1].text) for option, commands in able.values()),
+        starts=tuple(
+            Start(*record.first_setting(option)[:2], commands[-1].text)
+            for option, commands in able.values()
+            if not any(record.runs_of(option.id))
+        ),
         preparation=tuple(step.text for step in steps),
         downloads=tuple(dict.fromkeys(step.download for step in steps if step.download)),
         expected_seconds=min(_expected_seconds(ready, [option for option, _ in able.values()]), servers.budget_seconds),

@@ -4,6 +4,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from dspark_calc.decision import best_free, free_options
+from dspark_calc.decision.options import NO_DRAFTER
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.serving import quick_plan
@@ -18,21 +19,20 @@ from dspark_calc.trial.setup import Ready
 _DRAFTS = 1.02
 """An accepted length above this shows that the server drafts."""
 _WHOLE_DRAFTS = 0.05
+_BEYOND_BELIEF = 5
 
 
 def measure_running_server(ready: Ready, page_address: str) -> Trial:
     record, servers, remarks = ready.search.record, ready.servers, list(ready.remarks)
-    scenario, plan = record.start, quick_plan(record.start)
-    row = Run(
-        option=option_id(scenario),
-        method=plan.drafter.method.id,
-        draft_tokens=plan.acceptance.draft_tokens or None,
-        users=record.users,
-        status="failed",
-    )
+    scenario, row = record.start, _row(record.start)
     stopped: Stop = "measured"
     try:
         sample = servers.measure(scenario, Sizes.of(record.users, servers.budget_seconds).is_reached_by)
+        _refuse_buffering(scenario, sample)
+        if is_unchosen(scenario) and (sample.accepted_length or 1) <= _DRAFTS:
+            scenario = scenario.changed(NO_DRAFTER)
+            row = _row(scenario)
+            remarks.append("It showed no drafts, so it is saved as the baseline. If it does draft, say how with --use.")
         row = replace(row, draft_tokens=_draft_tokens(scenario, sample, row, remarks))
     except RunFailed as failure:
         row = replace(row, reason=str(failure))
@@ -61,6 +61,32 @@ def measure_running_server(ready: Ready, page_address: str) -> Trial:
         remarks=tuple(remarks),
         scenario=scenario,
     )
+
+
+def is_unchosen(scenario: Scenario) -> bool:
+    """A new scenario is on a drafter that is still to be trained, which few servers will be running."""
+    return scenario.serving.drafter == "auto" and quick_plan(scenario).drafter.kind == "planned"
+
+
+def _row(scenario: Scenario) -> Run:
+    plan = quick_plan(scenario)
+    return Run(
+        option=option_id(scenario),
+        method=plan.drafter.method.id,
+        draft_tokens=plan.acceptance.draft_tokens or None,
+        users=scenario.serving.users_per_replica,
+        status="failed",
+    )
+
+
+def _refuse_buffering(scenario: Scenario, sample: Sample) -> None:
+    """Behind a proxy that collects the stream, all the time seems to be prefill and decoding seems to take none."""
+    decode_seconds = fmean(answer.decode_seconds for answer in sample.answers)
+    is_implausible = _BEYOND_BELIEF * sample.tpot_seconds < (quick_plan(scenario).tpot_seconds or 0)
+    if is_implausible and _BEYOND_BELIEF * decode_seconds < sample.first_token_seconds:
+        raise RunFailed(
+            "Each answer arrived all at once. Turn off the proxy's buffering, or give the engine's address."
+        )
 
 
 def option_id(scenario: Scenario) -> str:

@@ -9,6 +9,7 @@ from statistics import fmean
 from urllib.parse import urlsplit
 
 from dspark_calc.catalog.hardware import DEVICES
+from dspark_calc.catalog.targets import is_another_model
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.decision.options import NO_DRAFTER
 from dspark_calc.drafter.names import model_name
@@ -17,6 +18,7 @@ from dspark_calc.loading.data_files import read_prompts
 from dspark_calc.render.formats import notice_text, plural
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import measurements_of
+from dspark_calc.scenario.target import TargetInputs
 from dspark_calc.serving import quick_plan
 from dspark_calc.serving.engine import engine_of
 from dspark_calc.target import target_of
@@ -79,7 +81,7 @@ def ready_for(request: Request) -> Ready:
         local=Local(trust_remote_code=request.trust_remote_code, help_text=help_text),
         methods=engine.methods_in(help_text) if help_text else frozenset(engine.methods),
         running_at=endpoint,
-        model=_served_model(endpoint, scenario.target.name) if endpoint else "",
+        model=_served_model(endpoint, scenario.target) if endpoint else "",
     )
     record = record_of(scenario, has_real_prompts=bool(request.prompt_files))
     version = "" if endpoint else _version(engine)
@@ -152,6 +154,8 @@ def _version(engine: Engine) -> str:
 def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> tuple[Scenario, Prompts]:
     inputs = scenario.serving
     mark = f"[{secrets.token_hex(3)}] " if request.url else ""
+    if earlier_runs(scenario):
+        remarks.append("The link's earlier runs are compared with the new ones, so both must have the same prompts.")
     if not request.prompt_files:
         remarks.append(
             f"It uses a small built-in set of {inputs.workload} prompts. The gain depends on the text, so give your "
@@ -179,16 +183,22 @@ def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> t
     return scenario, Prompts(scenario.serving, own, mark)
 
 
-def _served_model(endpoint: Endpoint, name: str) -> str:
+def _served_model(endpoint: Endpoint, target: TargetInputs) -> str:
     """Apps list every model that they have, so the scenario's name must then pick one."""
     try:
         served = endpoint.model_ids()
     except RunFailed as failure:
         raise InputError(f"Nothing can be measured at {endpoint.url}. {failure}") from None
+    name = target.name
     same = [id for id in served if name in (id, id.removesuffix(":latest"))]
     alike = [id for id in served if model_name(id.removesuffix(":latest").replace(":", "-")) == model_name(name)]
     found = same or alike or served
     if len(found) != 1:
         listed = ", ".join(map(quoted, served[:20])) or "no model"
         raise InputError(f"The server offers {listed}. Name the one to measure with --set target.name=NAME.")
+    if is_another_model(found[0], (name, target.base, target.path)):
+        raise InputError(
+            f"The server runs {quoted(found[0])}, and the scenario is for {quoted(name)}. Name the server's model "
+            "with --config, --model or --preset."
+        )
     return found[0]
