@@ -1,8 +1,6 @@
 """The Accuracy view: our predictions beside measurements. It is the same for every scenario."""
 
-from dspark_calc.accuracy.acceptance import summaries as length_summaries
-from dspark_calc.accuracy.contests import picks, speedup_scores
-from dspark_calc.accuracy.serving import plain_summaries, summaries
+from dspark_calc.accuracy import acceptance, contests, serving
 from dspark_calc.catalog.judgements import judgements
 from dspark_calc.render.blocks import Block, Cell, Figure, Figures, Paragraph, Report, Row, Section, Table
 from dspark_calc.scenario import Scenario
@@ -44,11 +42,11 @@ def headline_table() -> Table:
 def accuracy_document() -> dict[str, object]:
     """What `accuracy --json` prints: the headline figures, then the errors by class of run."""
     return {figure.key: figure.value for figure in _figures()} | {
-        "picks": picks(),
-        "contest_speedup": speedup_scores(),
-        "accepted_length": length_summaries(),
-        "speedup": summaries(),
-        "plain": plain_summaries(),
+        "picks": contests.picks(),
+        "contest_speedup": contests.speedup_scores(),
+        "accepted_length": acceptance.summaries(),
+        "speedup": serving.summaries(),
+        "plain": serving.plain_summaries(),
         "judgements": [each._asdict() for each in judgements()],
     }
 
