@@ -5,6 +5,8 @@ import math
 import pytest
 from serving_plans import V4, notice, plan
 
+from dspark_calc.forward.constants import FITTED
+
 AGENTS = {"count": 2, "weight_format": "fp8", "kv_bits": 8, "users": 30, "prompt_tokens": 16_000, "answer_tokens": 600}
 
 
@@ -92,3 +94,26 @@ def test_typed_hardware_replaces_the_catalogs():
 def test_llama_cpps_lookup_drafts_at_least_its_match():
     found = plan("Qwen3-30B-A3B", device="cpu", weight_format="gguf", drafter="ngram")
     assert found.acceptance.draft_tokens == 5
+
+
+def prompt_seconds(timing, users):
+    """What each other user's prompt takes from an answer, after its first token."""
+    return timing.answer.get("other_prompts") / (users - users**FITTED.queue_exponent)
+
+
+def test_a_prompt_hides_less_of_its_arithmetic_in_a_round_than_in_a_step():
+    found = plan("Qwen3-32B", engine="vllm", users=64, prompt_tokens=150, drafter="ngram", draft_tokens=5)
+    assert prompt_seconds(found.speculative, 64) > 1.2 * prompt_seconds(found.plain, 64)
+
+
+def test_a_short_prompt_costs_its_launches_and_prompts_in_one_pass_share_them():
+    rare, crowded = (plan(engine="sglang", users=64, prompt_tokens=8, answer_tokens=each) for each in (4000, 16))
+    launches = rare.deployment.target.blocks * FITTED.prefill_block_seconds
+    assert prompt_seconds(rare.plain, 64) == pytest.approx(launches, rel=0.02)
+    assert prompt_seconds(crowded.plain, 64) < launches / 2
+
+
+def test_a_small_gain_under_a_load_of_long_prompts_is_not_called_sure():
+    found = plan("Qwen3-32B", **AGENTS | {"answer_tokens": 100}, accepted_length=4.5)
+    assert found.speedup_low > 1.5 and found.answer_speedup > 1
+    assert found.verdict == "too_close"

@@ -1,5 +1,6 @@
 """A target in its engine on its hardware: a decode step, a prompt's prefill and a whole answer, at any load."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -141,7 +142,7 @@ class Deployment:
         scale = self.note("s", step, "measured over modelled step")
         if step < 1:
             return Anchor(scale)
-        modelled = self.note("M", value_of(self._modelled_step(users)), "that step by the model alone, s")
+        modelled = self.note("M", self._modelled_seconds(users, users), "that step by the model alone, s")
         tokens = self.constants.tokens_per_pass + self.note("cm", users, "users in your measurement")
         meaning = "unexplained time of your step, for each token, s"
         return Anchor(1, named((scale - 1) * modelled / tokens, "u", meaning))
@@ -169,11 +170,8 @@ class Deployment:
         return made
 
     def target_pass(self, sequences: Operand, tokens: Operand) -> dict[str, Operand]:
-        return self.once(lambda: self._target_pass(sequences, tokens), "pass", sequences, tokens).copy()
-
-    def _target_pass(self, sequences: Operand, tokens: Operand) -> dict[str, Operand]:
         scale, unexplained = self.anchor
-        terms = pass_terms(self.work, Batch(sequences, tokens), self.constants)
+        terms = self._modelled_pass(sequences, tokens).copy()
         if value_of(scale) != 1:
             terms = {name: scale * part for name, part in terms.items()}
         if value_of(unexplained):
@@ -183,11 +181,7 @@ class Deployment:
     def step(self, users: int) -> Breakdown:
         """Without a drafter: one token for each user."""
         concurrency = self.concurrency(users)
-        return self.once(lambda: Breakdown("seconds", self._target_pass(concurrency, concurrency)), "step", users)
-
-    def _modelled_step(self, users: int) -> Operand:
-        concurrency = self.concurrency(users)
-        return pass_seconds(self.work, Batch(concurrency, concurrency), self.constants)
+        return self.once(lambda: Breakdown("seconds", self.target_pass(concurrency, concurrency)), "step", users)
 
     @cached_property
     def modelled_prefill_seconds(self) -> Operand:
@@ -200,14 +194,32 @@ class Deployment:
         scale, modelled = self.correction.prefill, self.modelled_prefill_seconds
         return modelled if scale == 1 else self.note("sp", scale, "measured over modelled prefill") * modelled
 
-    def _stall_seconds(self, users: int) -> float:
-        """What one prompt takes from those who are decoding. In a shared pass, the weights are read anyway."""
+    def _stall_seconds(self, users: int, tokens: int) -> tuple[float, float]:
+        """What one prompt adds to the pass in which the others decode so many tokens, and that pass without it."""
         work, constants, prompt = self._bare_work, self._bare_constants, value_of(self.prefill_tokens)
-        if self.engine.prefills_alone:
-            seconds = pass_seconds(work, Batch(0, 1, prompt, users), constants)
-        else:
-            seconds = pass_seconds(work, Batch(users, users, prompt), constants) - value_of(self._modelled_step(users))
-        return self.correction.prefill * value_of(seconds)
+        if not tokens:
+            return value_of(pass_seconds(work, Batch(0, 1, prompt, users), constants)), 0
+        anyway = self._modelled_seconds(users, tokens)
+        return max(value_of(pass_seconds(work, Batch(users, tokens, prompt), constants)) - anyway, 0), anyway
+
+    def _launch_wait_seconds(self, stall: float, anyway: float, arrivals: float) -> float:
+        """A server's pass with a prompt is outside the full CUDA graph, so it lasts at least as long as its launches.
+
+        `arrivals` prompts come in a mean pass, at random. Those that meet in one share the wait.
+        """
+        if not self.site.is_server:
+            return 0
+        together = arrivals / -math.expm1(-arrivals)
+        launches = self.target.blocks * value_of(self.constants.prefill_block_seconds)
+        return max((launches - anyway) / together - stall, 0)
+
+    def _modelled_seconds(self, users: int, tokens: int) -> float:
+        return value_of(total(self._modelled_pass(users, tokens)))
+
+    def _modelled_pass(self, sequences: Operand, tokens: Operand) -> dict[str, Operand]:
+        return self.once(
+            lambda: pass_terms(self.work, Batch(sequences, tokens), self.constants), "pass", sequences, tokens
+        )
 
     @cached_property
     def _bare_work(self) -> Work:
@@ -217,25 +229,35 @@ class Deployment:
     def _bare_constants(self) -> Constants:
         return self.constants if self.note is bare else FITTED
 
-    def timing(self, users: int, token_seconds: Operand, drafter_prefill: Operand = 0, scale: float = 1) -> Timing:
+    def timing(
+        self,
+        users: int,
+        token_seconds: Operand,
+        drafter_prefill: Operand = 0,
+        scale: float = 1,
+        verified_tokens: int = 0,
+        length: float = 1,
+    ) -> Timing:
         """A whole answer whose tokens are decoded at this pace. `scale` corrects other users' prefill.
 
-        While one answer is written, every other user's prompt is read once: some before its first token.
+        While one answer is written, every other user's prompt is read once: some before its first token. Those wait
+        together, and so share their launches.
         """
         first_token: dict[str, Operand] = {PREFILL: self.prefill_seconds}
         if value_of(drafter_prefill):
             first_token[DRAFTER_PREFILL] = drafter_prefill
         others: dict[str, Operand] = {}
         if users > 1:
-            concurrency = self.concurrency(users)
-            seconds = (
-                scale
-                * self.correction.other_prompts
-                * (self.once(lambda: self._stall_seconds(users), "stall", users) + value_of(drafter_prefill))
-            )
+            concurrency, scale = self.concurrency(users), scale * self.correction.other_prompts
+            joined = 0 if self.engine.prefills_alone else users * (verified_tokens + 1)
+            added, anyway = self.once(lambda: self._stall_seconds(users, joined), "stall", users, joined)
+            seconds = scale * (self.correction.prefill * added + value_of(drafter_prefill))
             stall = self.note("tp", seconds, "what one prompt's prefill takes from those who are decoding, s")
             ahead = named(concurrency**self.constants.queue_exponent - 1, "w", "prompts ahead of a new one")
             first_token[QUEUE] = ahead * stall
+            if wait := self._launch_wait_seconds(added, anyway, (users - 1) * length / self.inputs.answer_tokens):
+                seconds += scale * self.correction.prefill * wait
+                stall = self.note("tg", seconds, "the same with the wait for launches outside a CUDA graph, s")
             others[OTHER_PROMPTS] = (concurrency - 1 - ahead) * stall
         ttft = Breakdown("seconds", first_token)
         tokens = self.inputs.answer_tokens

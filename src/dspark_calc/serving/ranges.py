@@ -5,7 +5,7 @@ from typing import Literal
 
 from dspark_calc.core.results import Range
 from dspark_calc.hardware import Cluster
-from dspark_calc.serving.deployment import DECODE, Timing
+from dspark_calc.serving.deployment import DECODE, OTHER_PROMPTS, QUEUE, Timing
 
 Verdict = Literal["faster", "slower", "too_close", "does_not_fit", "no_drafter"]
 
@@ -35,9 +35,14 @@ def measured_range(speedup: float) -> Range:
 
 
 def whole_answer_range(before: Timing, after: Timing, decode: Range) -> Range:
-    """The doubt about the decode speedup bears only on the time that decoding takes."""
+    """The doubt about the decode speedup bears on the time that decoding takes.
+
+    A drafter may also slow other users' prompts, by as much as a round's cost may be off. It never speeds them up.
+    """
     seconds = after.answer.get(DECODE.id)
     low, high = (after.answer_seconds + seconds * (decode.middle / end - 1) for end in (decode.low, decode.high))
+    prompts = after.first_token.get(QUEUE.id) + after.answer.get(OTHER_PROMPTS.id)
+    low += prompts * (min(decode.middle / decode.low, SPEEDUP_SPREAD) - 1)
     return Range(
         before.answer_seconds / low, before.answer_seconds / after.answer_seconds, before.answer_seconds / high
     )

@@ -80,7 +80,9 @@ class Speculation:
         return {}
 
     def timing(self, users: int, round: Round, prompts_scale: float = 1) -> Timing:
-        return self.deployment.timing(users, round.token_seconds, self._prefill_seconds, prompts_scale)
+        return self.deployment.timing(
+            users, round.token_seconds, self._prefill_seconds, prompts_scale, round.verified_tokens, round.length
+        )
 
     def _round(self, users: int, draft_tokens: int, verified_tokens: int) -> Round:
         deployment, method, length = self.deployment, self.drafter.method, self.acceptance.length_at(verified_tokens)

@@ -32,9 +32,10 @@ _METHOD = (
     "model's form and the ranges' widths were chosen with these contests in view, so expect worse on new ones."
 )
 _UNDER_LOAD = (
-    "With several users the estimate is too high. Some of these sources time one wave of requests until its slowest "
-    "ends, which costs a drafter more than a steady load does. The rest is unexplained: under load, measure before you "
-    "count on a gain."
+    "With several users the estimate is too high, and the misses fall below its range. Some of these sources time one "
+    "wave of requests until its slowest ends, which costs a drafter more than a steady load does. One repeated its "
+    "prompts, and seems to have had prefix-cache hits only without a drafter. In others we overestimate the accepted "
+    "length. Under load, measure before you count on a gain."
 )
 
 
