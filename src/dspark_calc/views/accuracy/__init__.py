@@ -1,6 +1,8 @@
 """The Accuracy view: our predictions beside measurements. It is the same for every scenario."""
 
-from dspark_calc.accuracy import acceptance, contests, serving
+from dspark_calc.accuracy import acceptance as acceptance_scores
+from dspark_calc.accuracy import contests
+from dspark_calc.accuracy import serving as serving_scores
 from dspark_calc.catalog.judgements import judgements
 from dspark_calc.render.blocks import Block, Cell, Figure, Figures, Paragraph, Report, Row, Section, Table
 from dspark_calc.scenario import Scenario
@@ -44,9 +46,9 @@ def accuracy_document() -> dict[str, object]:
     return {figure.key: figure.value for figure in _figures()} | {
         "picks": contests.picks(),
         "contest_speedup": contests.speedup_scores(),
-        "accepted_length": acceptance.summaries(),
-        "speedup": serving.summaries(),
-        "plain": serving.plain_summaries(),
+        "accepted_length": acceptance_scores.summaries(),
+        "speedup": serving_scores.summaries(),
+        "plain": serving_scores.plain_summaries(),
         "judgements": [each._asdict() for each in judgements()],
     }
 
