@@ -69,13 +69,14 @@ def test_serve_has_one_answer(seed):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_blank_k_is_the_best_at_the_operating_point(seed):
+    """It is that of the fastest round. What other users' prompts cost depends a little on k too."""
     start = random_scenario(random.Random(seed))
     plan = quick_plan(start)
     others = [quick_plan(start.changed({"serving.draft_tokens": k})) for k in range(1, plan.drafter.block_size + 1)]
     if plan.fleet and plan.service.fills_to_floor(plan.acceptance.draft_tokens):
-        assert plan.fleet.users >= max(each.fleet.users for each in others if each.fleet)
+        assert plan.fleet.users >= 0.99 * max(each.fleet.users for each in others if each.fleet)
     elif plan.fits and plan.meets_floor:
-        assert plan.answer_speedup == pytest.approx(max(each.answer_speedup or 0 for each in others))
+        assert plan.answer_speedup == pytest.approx(max(each.answer_speedup or 0 for each in others), rel=0.01)
 
 
 @pytest.mark.parametrize("seed", range(25))
