@@ -7,8 +7,9 @@ from situations import BUDGET, FLOOR, GOAL, VOLUME, codes, example, figure, rows
 import dspark_calc as dc
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.results import Range
-from dspark_calc.decision import best_free, free_options
+from dspark_calc.decision import best_free, free_options, option_named
 from dspark_calc.render.blocks import Chart, finish
+from dspark_calc.render.formats import notice_text
 from dspark_calc.render.markdown import report_markdown
 from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.views.decide.brief import brief_markdown
@@ -77,6 +78,11 @@ def test_what_the_user_has_is_a_row_and_must_be_beaten():
 def test_an_option_that_cannot_run_says_why(changes, id, code):
     option = dc.decide(example("private", changes)).option(id)
     assert (option.available, option.reason.code, option.speedup) == (False, code, None)
+
+
+def test_using_an_option_that_cannot_run_gives_the_reason():
+    with pytest.raises(dc.InputError, match="Ollama lacks n-gram lookup"):
+        option_named(scenario(engine="ollama", weight_format="gguf"), "ngram", notice_text)
 
 
 def test_a_shape_alone_offers_no_drafter_until_the_model_is_said_to_come_from_another():

@@ -127,8 +127,9 @@ def test_a_setup_leads_to_its_own_figures_on_the_same_kind_of_device(start):
     for setup in decision.setups:
         there = dc.decide(start.changed({BUDGET: 0, **as_typed(setup.changes)}))
         assert (there.recommended, there.choice.price) == (setup.recommended, setup.usd_per_million_tokens)
-        assert {path.removeprefix("serving.") for path in setup.changes} <= {"count", "replicas", "split", "kv_bits"}
-        assert setup.may_alter_answers == ("serving.kv_bits" in setup.changes)
+        changed, lossy = {path.removeprefix("serving.") for path in setup.changes}, {"kv_bits", "weight_format"}
+        assert changed <= {"count", "replicas", "split", *lossy}
+        assert setup.may_alter_answers == bool(changed & lossy)
         assert setup.gain is None or setup.gain > 1
 
 

@@ -116,8 +116,9 @@ def _given(
 def _using(scenario: Scenario, option_id: str, typed: dict[str, str]) -> Scenario:
     """The option is found for the scenario as set, and what --set names stays as typed."""
     from dspark_calc.decision import option_named
+    from dspark_calc.render.formats import notice_text
 
-    return scenario.changed({**option_named(scenario, option_id).changes, **typed})
+    return scenario.changed({**option_named(scenario, option_id, notice_text).changes, **typed})
 
 
 def _with_target(
