@@ -74,7 +74,12 @@ def test_serve_draws_speedup_against_users_and_acceptance():
 
 def test_a_mixture_of_experts_can_lose_for_one_user_and_gain_for_many():
     scenario = Scenario().changed(
-        {**preset_changes("Qwen3-30B-A3B"), "serving.device": "gb10", "serving.draft_tokens": 7}
+        {
+            **preset_changes("Qwen3-30B-A3B"),
+            "serving.device": "gb10",
+            "serving.draft_tokens": 7,
+            "serving.accepted_length": 3,
+        }
     )
     users = next(section for section in serve.report(scenario).sections if section.id == "users")
     assert re.search(r"a loss for one user\. It gains at \d+ users", finish(users.later())[0].text)
