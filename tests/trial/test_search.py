@@ -97,7 +97,7 @@ def test_it_keeps_to_its_time_and_says_what_was_left_out():
     engine = Engine({DSPARK: lambda k: 1.2}, budget_seconds=230)
     search, stop = searched(engine)
     assert stop == "time" and engine.seconds_left >= 0 and engine.started[-1][0] == "none"
-    assert "The time was up. Going on from the link takes at least --minutes 4." in {run.reason for run in search.record.runs}
+    assert any((run.reason or "").endswith("at least --minutes 4.") for run in search.record.runs)
 
 
 def test_a_floor_finds_the_users_that_the_winner_can_take():

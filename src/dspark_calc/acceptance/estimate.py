@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 
 def judged_range(name: str) -> tuple[float, float, float]:
     """The low end, the value and the high end of a row of the table of judged constants."""
-    row = load("judged_acceptance")[name]
+    row = load("judgements")[f"acceptance.{name}"]
     return row["low"], row["value"], row["high"]
 
 

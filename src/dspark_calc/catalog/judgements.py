@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 from dspark_calc.catalog import load
 
-AREAS = ("acceptance", "advice", "engines", "measurements", "speed", "training", "trial")
-
 
 class Judgement(NamedTuple):
     id: str
@@ -18,11 +16,9 @@ class Judgement(NamedTuple):
 
 
 def judged(id: str) -> float:
-    """The value of the row AREA.NAME, which stands in `judged_AREA.json`."""
-    area, name = id.split(".")
-    value: float = load(f"judged_{area}")[name]["value"]
+    value: float = load("judgements")[id]["value"]
     return value
 
 
 def judgements() -> list[Judgement]:
-    return [Judgement(f"{area}.{name}", **row) for area in AREAS for name, row in load(f"judged_{area}").items()]
+    return [Judgement(id, **row) for id, row in load("judgements").items()]

@@ -256,7 +256,7 @@ class Search:
                 continue
             if option.reason:
                 reason = notice_text(option.reason)
-            elif option.id in self.named or most_speedup(option) > TIE * best:
+            elif stop in ("time", "interrupted") and (option.id in self.named or most_speedup(option) > TIE * best):
                 reason = "The trial was stopped first." if stop == "interrupted" else self._time_needed()
             else:
                 reason = "The estimate is too far behind the winner to be worth a run."
