@@ -78,7 +78,7 @@ def _stage_package(work: Path) -> Path:
     sources = [source for source in PACKAGE.rglob("*.py") if not _is_native(source)]
     code = "".join(source.read_text(encoding="utf-8") for source in sources)
     # Many of the catalog's runs are read only for Accuracy, which the build renders.
-    tables = [table for table in PACKAGE.glob("catalog/*.json") if f'"{table.stem}"' in code or "judged" in table.stem]
+    tables = [table for table in PACKAGE.glob("catalog/*.json") if f'"{table.stem}"' in code]
     for source in [*sources, *tables, *PACKAGE.glob("training/**/*.json")]:
         copy = work / source.relative_to(PACKAGE.parent)
         copy.parent.mkdir(parents=True, exist_ok=True)
