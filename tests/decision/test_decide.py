@@ -14,6 +14,7 @@ from dspark_calc.render.markdown import report_markdown
 from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.views.decide.brief import brief_markdown
 from dspark_calc.views.decide.examples import EXAMPLES
+from dspark_calc.views.decide.words import weights_text
 from dspark_calc.views.registry import report_of
 from dspark_calc.views.serving_words import price
 
@@ -49,6 +50,11 @@ def timed(start, drafter, speedup, drafted=3):
 )
 def test_the_examples(words, kind):
     assert dc.decide(example(words)).choice.kind == kind
+
+
+def test_weights_that_the_converter_keeps_are_named_as_they_are():
+    changes = {**dc.preset_changes("gpt-oss-120b"), "serving.device": "rtx_4090", "serving.engine": "llama_cpp"}
+    assert weights_text(dc.plan_serving(dc.Scenario().changed(changes))) == "GGUF (MXFP4)"
 
 
 def test_doing_nothing_wins_where_prefill_is_nearly_all():

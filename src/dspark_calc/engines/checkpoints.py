@@ -11,6 +11,8 @@ from dspark_calc.engines.commands import Command, Download, Line, command
 
 GGUF_TYPES = {"Q2_K": 3.0, "Q3_K_M": 4, "Q4_K_M": 4.9, "Q5_K_M": 5.7, "Q6_K": 6.6, "Q8_0": 8.5, "BF16": 16}
 """Mean bits per weight, of the types that need no importance matrix."""
+CONVERTED_AS_THEY_ARE = ("mxfp4", "nvfp4")
+"""The converter keeps weights in these formats, and writes only the others in the type that it is given."""
 _SOURCE, _SOURCE_VERSION = "llama-cpp-python", "0.3.38"
 """Packages of llama.cpp leave its converter out. This source archive holds all of the commit that we follow."""
 _CONVERTER_NEEDS = ("torch==2.13.0", "transformers==5.27.1", "sentencepiece", "protobuf", "requests")

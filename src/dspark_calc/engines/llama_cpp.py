@@ -7,7 +7,16 @@ from typing import Any
 from dspark_calc.catalog.hardware import Device
 from dspark_calc.core.results import Notice
 from dspark_calc.engines import llama_cpp_output
-from dspark_calc.engines.checkpoints import GGUF_TYPES, Checkpoint, Prepared, as_gguf, fetched, in_order, nearest
+from dspark_calc.engines.checkpoints import (
+    CONVERTED_AS_THEY_ARE,
+    GGUF_TYPES,
+    Checkpoint,
+    Prepared,
+    as_gguf,
+    fetched,
+    in_order,
+    nearest,
+)
 from dspark_calc.engines.commands import FROM_FILE, PIPE, Command, Line, blank, command
 from dspark_calc.engines.llama_cpp_output import TYPES
 from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS, Draft, Engine, Setup, last_value, mac_memory_share, words
@@ -29,8 +38,7 @@ _WITHOUT_TENSOR_SPLIT = words(
     "deepseek_v2 deepseek_v3 deepseek_v32 falcon_h1 glm4_moe_lite glm_moe_dsa granitemoehybrid kimi_k2 kimi_linear "
     "minicpm3 minimax_m2 minimax_m3_vl mistral4 nemotron_h olmo2 olmo3 olmoe"
 )
-_CONVERTED_AS_THEY_ARE = ("mxfp4", "nvfp4")
-_CONVERTIBLE = ("bf16", "fp8", *_CONVERTED_AS_THEY_ARE)
+_CONVERTIBLE = ("bf16", "fp8", *CONVERTED_AS_THEY_ARE)
 _CACHE_BLOCK = 32
 _MARGIN_BYTES = 2**30
 _PIPELINE = ("Split as a pipeline", {"serving.split": "pipeline"})
@@ -172,9 +180,10 @@ def target_gguf(setup: Setup, *, quantize: bool = True) -> Prepared:
         return fetched(checkpoint, here.folder)
     if setup.stored_format not in _CONVERTIBLE:
         return Prepared(blank("MODEL", f"the path of a {kind} GGUF of your model"))
-    if setup.stored_format in _CONVERTED_AS_THEY_ARE and not setup.changes_width:
-        kind = "BF16"
-    return as_gguf(_target_folder(setup), checkpoint.stem(here.folder), kind, here.folder, quantize=quantize)
+    stem = checkpoint.stem(here.folder)
+    if setup.stored_format in CONVERTED_AS_THEY_ARE and not setup.changes_width:
+        stem, kind = f"{stem}-{setup.stored_format.upper()}", "BF16"
+    return as_gguf(_target_folder(setup), stem, kind, here.folder, quantize=quantize)
 
 
 def drafter_gguf(setup: Setup) -> Prepared | None:

@@ -75,7 +75,8 @@ class _HardwareInputs(Section):
         ("h100_sxm",),
         "Device",
         "For a mixed cluster, list each device in pipeline order.",
-        {device.id: device.name for device in DEVICES.values()},
+        # A narrow field would show only the brand.
+        {device.id: device.name.removeprefix("GeForce ") for device in DEVICES.values()},
         group=_HARDWARE,
     )
     memory_size: str | None = choice(

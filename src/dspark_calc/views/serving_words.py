@@ -3,6 +3,7 @@
 from collections import Counter
 
 from dspark_calc.catalog.hardware import DEVICES
+from dspark_calc.core.results import Certainty, Range
 from dspark_calc.drafter import Drafter
 from dspark_calc.hardware import Cluster
 from dspark_calc.render import formats
@@ -90,3 +91,12 @@ def drafter_name(drafter: Drafter) -> str:
 
 def drafter_label(plan: ServingPlan) -> str:
     return f"With the drafter, k = {plan.acceptance.draft_tokens}"
+
+
+def price_span(ends: Range | None) -> str:
+    return formats.span(ends.low, ends.high, price) if ends and price(ends.low) != price(ends.high) else ""
+
+
+def derived(basis: str) -> Certainty:
+    """Of a figure that follows from a speed, and that nobody measures."""
+    return "estimated" if basis == "estimated" else "calibrated"

@@ -17,7 +17,16 @@ from dspark_calc.serving.notices import situation_notices
 from dspark_calc.serving.service import is_at_desk
 from dspark_calc.target import target_of
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import hardware, price, shows_prices, speed, times, times_range
+from dspark_calc.views.serving_words import (
+    derived,
+    hardware,
+    price,
+    price_span,
+    shows_prices,
+    speed,
+    times,
+    times_range,
+)
 
 _MOST_FIGURES = 4
 _SAID_IN_THE_SENTENCE = ("floor_out_of_reach",)
@@ -195,12 +204,7 @@ def _speed_certainty(option: Option) -> Certainty:
 def _users_figure(choice: Option, today: Option) -> Figure:
     after, before = (each.capacity.users if each.capacity else 0 for each in (choice, today))
     detail = "at your floor" + f"; {before:,} {_without(today)}" * (choice is not today)
-    return Figure("users_per_replica", "Users a replica", after, f"{after:,}", detail, _derived(choice))
-
-
-def _derived(option: Option) -> Certainty:
-    """Of a figure that follows from its speed, and that nobody measures."""
-    return "estimated" if option.basis == "estimated" else "calibrated"
+    return Figure("users_per_replica", "Users a replica", after, f"{after:,}", detail, derived(choice.basis))
 
 
 def _without(today: Option) -> str:
@@ -213,19 +217,24 @@ def _running_costs(choice: Option, today: Option) -> Iterator[Figure]:
     before = None if choice is today else today.capacity
     at_floor = bool(choice.outcome.deployment.inputs.min_tokens_per_second)
     details = [
-        words.price_span(choice.outcome.price_range) + " at your floor" * at_floor,
+        (price_span(choice.outcome.price_range) + " at your floor" * at_floor).strip(),
         f"{price(today.price)} {_without(today)}" if before else "",
     ]
     key = "usd_per_million_tokens" + "_at_floor" * at_floor
     yield Figure(
-        key, "Per million tokens", choice.price, price(choice.price), "; ".join(filter(None, details)), _derived(choice)
+        key,
+        "Per million tokens",
+        choice.price,
+        price(choice.price),
+        "; ".join(filter(None, details)),
+        derived(choice.basis),
     )
     if fleet.usd_per_month is not None and fleet.replicas:
         against = f"; {price(before.usd_per_month)} {_without(today)}" if before else ""
         held = "" if at_floor else f" of {formats.plural(fleet.users, 'user')}"
         detail = formats.plural(fleet.replicas, "replica") + held + against
         yield Figure(
-            "usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail, _derived(choice)
+            "usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail, derived(choice.basis)
         )
 
 

@@ -11,7 +11,7 @@ from dspark_calc.render import formats
 from dspark_calc.render.blocks import Action, Block, Cell, Paragraph, Row, Table
 from dspark_calc.scenario import Scenario
 from dspark_calc.views.decide import words
-from dspark_calc.views.serving_words import price, shows_prices, speed, times, times_range
+from dspark_calc.views.serving_words import price, price_span, shows_prices, speed, times, times_range
 
 _MOST_SHOWN = {"published": 3, "draft_model": 2}
 
@@ -76,7 +76,7 @@ def _outcome_cells(scenario: Scenario, option: Option, price_ranges: bool = True
     users = f"{formats.plural(fleet.users, 'user')} a replica" if floor else ""
     if is_priced:
         ends = option.outcome.price_range if price_ranges and not floor else None
-        cells = [Cell(price(option.price), detail=users or words.price_span(ends))]
+        cells = [Cell(price(option.price), detail=users or price_span(ends))]
     else:
         rate = fleet.tokens_per_second_per_user if floor else option.outcome.tokens_per_second_per_user
         cells = [Cell(speed(rate or 0, measured=option.basis == "measured"), detail=users)]
@@ -139,7 +139,7 @@ def setups_blocks(scenario: Scenario, decision: Decision) -> list[Block]:
 
 
 def _setup_cell(scenario: Scenario, decision: Decision, setup: Setup) -> Cell:
-    span = words.price_span(setup.option.outcome.price_range) if shows_prices(scenario) else ""
+    span = price_span(setup.option.outcome.price_range) if shows_prices(scenario) else ""
     details = [
         "" if setup.recommended == decision.recommended else f"With {words.phrase(setup.option)}.",
         "Can alter the answers: check their quality." if setup.may_alter_answers else "",

@@ -2,15 +2,15 @@
 
 import math
 
-from dspark_calc.core.results import Range
 from dspark_calc.decision import Option
 from dspark_calc.decision.setups import Setup
-from dspark_calc.engines.checkpoints import GGUF_TYPES
+from dspark_calc.engines.checkpoints import CONVERTED_AS_THEY_ARE, GGUF_TYPES, nearest
 from dspark_calc.render import formats
 from dspark_calc.scenario import INPUTS, Scenario
 from dspark_calc.serving import ServingPlan
 from dspark_calc.serving.cluster import device_usd_per_hour
-from dspark_calc.views.serving_words import load, price, times
+from dspark_calc.serving.engine import stored_format_of
+from dspark_calc.views.serving_words import load, times
 
 START = "launch", "Start it"
 WHY = "why", "Why, and what would change it"
@@ -117,16 +117,14 @@ def amount_text(option: Option) -> str:
     return f"{amount}, {formats.plural(job.drafter.layers, 'layer')}"
 
 
-def price_span(ends: Range | None) -> str:
-    return formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else ""
-
-
 def weights_text(plan: ServingPlan) -> str:
     """Such as "GGUF (Q4_K_M)": that format alone does not say how many bits."""
     if plan.weight_format != "gguf":
         return plan.weight_format.upper()
-    nearest = min(GGUF_TYPES, key=lambda name: abs(GGUF_TYPES[name] - plan.target_bits))
-    return f"GGUF ({plan.service.target.gguf_type or nearest})"
+    target = plan.service.target
+    stored = stored_format_of(target)
+    is_kept = stored in CONVERTED_AS_THEY_ARE and math.isclose(plan.target_bits, target.weight_bits)
+    return f"GGUF ({target.gguf_type or (stored.upper() if is_kept else nearest(GGUF_TYPES, plan.target_bits))})"
 
 
 def setting_text(plan: ServingPlan) -> str:

@@ -11,7 +11,7 @@ from dspark_calc.serving.cluster import device_usd_per_hour
 from dspark_calc.serving.result import Timing, Verdict
 from dspark_calc.serving.service import is_at_desk
 from dspark_calc.views import serving_words as words
-from dspark_calc.views.serving_words import TONES, load, price, speed, times, times_range
+from dspark_calc.views.serving_words import TONES, derived, load, price, price_span, speed, times, times_range
 
 _VERDICTS = {"faster": "Faster", "slower": "Slower", "too_close": "Too close to call"}
 _AT_FLOOR = {"faster": "More users", "slower": "Fewer users", "too_close": "Too close to call"}
@@ -176,19 +176,20 @@ def _users(plan: ServingPlan, fleet: Fleet) -> Figure:
 def _costs(plan: ServingPlan, fleet: Fleet) -> Iterator[Figure]:
     inputs, ends, today = plan.service.inputs, plan.price_range, _today(plan) if plan.speculation else None
     details = [
-        formats.span(ends.low, ends.high, price) if ends and ends.low < ends.high else "",
+        price_span(ends),
         f"{price(today.usd_per_million_tokens)} {_without(plan)}" if today else "",
         f"at {formats.money(device_usd_per_hour(inputs) or 0, digits=3)} a GPU hour",
     ]
     key, usd = "usd_per_million_tokens", plan.usd_per_million_tokens
     if inputs.min_tokens_per_second:
         key, usd = "usd_per_million_tokens_at_floor", fleet.usd_per_million_tokens
-    yield Figure(key, "Per M output tokens", usd, price(usd), "; ".join(filter(None, details)), opens="capacity")
+    sure = derived(plan.basis)
+    yield Figure(key, "Per M output tokens", usd, price(usd), "; ".join(filter(None, details)), sure, opens="capacity")
     if fleet.replicas:
         detail = formats.plural(fleet.replicas, "replica")
         detail += f"; {price(today.usd_per_month)} {_without(plan)}" if today else ""
         yield Figure(
-            "usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail, opens="capacity"
+            "usd_per_month", "A month", fleet.usd_per_month, price(fleet.usd_per_month), detail, sure, opens="capacity"
         )
 
 
