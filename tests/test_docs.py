@@ -34,7 +34,7 @@ def test_the_commands_run(page, tmp_path):
         assert done.returncode == 0, (command, done.stderr)
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
+@pytest.mark.parametrize("page", [*RUNNABLE, "docs/planning.md"])
 def test_the_python_examples_run(page):
     examples = code_blocks(page, "python")
     assert examples

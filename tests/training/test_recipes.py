@@ -12,7 +12,7 @@ DESK = {"device": "rtx_4090", "count": 1, "ownership": "owned", "disk_tb": 2}
 
 
 def recipes(start, **options):
-    return [each for each in search_recipes(start, **{"most_samples": 40_000, **options}) if each]
+    return list(search_recipes(start, **{"most_samples": 40_000, **options}))
 
 
 def test_a_forecast_has_the_length_and_the_cost_of_its_full_plan():

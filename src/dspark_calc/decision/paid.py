@@ -16,7 +16,7 @@ from dspark_calc.payback.saving import Served, served
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.payback import has_own_volume
 from dspark_calc.scenario.training import DataInputs
-from dspark_calc.training.recipes import Recipe, search_recipes
+from dspark_calc.training.recipes import Recipe, recipe_steps
 from dspark_calc.training.trainers import TRAINERS
 
 _SERVED_AND_PAID_FOR = {"serving.drafter": "planned", "payback.include_training": True}
@@ -149,7 +149,7 @@ def _recipes(
     for lengths in _sample_lengths(scenario):
         start = scenario.changed(lengths)
         rated: list[Recipe] = []
-        for recipe in search_recipes(start, most_samples=samples, start_from=start_from, regenerate=regenerate):
+        for recipe in recipe_steps(start, most_samples=samples, start_from=start_from, regenerate=regenerate):
             if recipe and budget_usd is not None and recipe.cost > budget_usd:
                 over_budget.append(recipe.cost)
             elif recipe and not any(_outdoes(other, recipe) for other in rated):

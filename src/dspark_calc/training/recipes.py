@@ -290,6 +290,19 @@ class RecipeSearch:
 
 
 def search_recipes(
+    scenario: Scenario,
+    *,
+    budget_usd: float | None = None,
+    most_samples: int | None,
+    start_from: str | None = None,
+    regenerate: bool = True,
+) -> Iterator[Recipe]:
+    """The whole search. The budget only filters its recipes, so more of it never loses one."""
+    steps = recipe_steps(scenario, most_samples=most_samples, start_from=start_from, regenerate=regenerate)
+    return (recipe for recipe in steps if recipe and (budget_usd is None or recipe.cost <= budget_usd))
+
+
+def recipe_steps(
     scenario: Scenario, *, most_samples: int | None, start_from: str | None = None, regenerate: bool = True
 ) -> Iterator[Recipe | None]:
     """Recipes that run, by depth and then by cost, after pauses (None) for a caller that must not block.

@@ -132,7 +132,7 @@ def test_better_value_keeps_most_of_the_length_for_far_less():
 def test_better_value_offers_only_what_decide_finds():
     start = scenario("Qwen/Qwen3-32B", trainer="speculators")
     offers = of_kind(blocks.Table, content(start, "recipes"))[0].rows[1:]
-    found = [each.changes for each in search_recipes(start, most_samples=None) if each]
+    found = [each.changes for each in search_recipes(start, most_samples=None)]
     [decided] = (each.recipe for each in decide(start).options if each.kind == "train")
     assert decided.changes in found
     assert offers and all(row.action.changes in found for row in offers)

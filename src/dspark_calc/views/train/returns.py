@@ -29,7 +29,7 @@ from dspark_calc.serving import ServingPlan
 from dspark_calc.training import TrainingPlan
 from dspark_calc.training.fixes import levers_between
 from dspark_calc.training.forecast import Forecaster
-from dspark_calc.training.recipes import SAME_LENGTH, backed_epochs, search_recipes, unbeaten
+from dspark_calc.training.recipes import SAME_LENGTH, backed_epochs, recipe_steps, unbeaten
 from dspark_calc.training.sweeps import Amount, other_amounts
 from dspark_calc.views.lengths import estimate_blocks
 from dspark_calc.views.serving_words import load, times, times_range
@@ -175,7 +175,7 @@ def _better_value(scenario: Scenario, start: TrainingPlan) -> Pieces[Sequence[Bl
     inputs, available = scenario.training, scenario.decide.samples_available
     samples = scenario.data.samples if available is None else available
     found = yield from gather(
-        search_recipes(scenario, most_samples=samples, start_from=inputs.start_from, regenerate=inputs.regenerate)
+        recipe_steps(scenario, most_samples=samples, start_from=inputs.start_from, regenerate=inputs.regenerate)
     )
     cheaper = (
         each
