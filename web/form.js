@@ -13,6 +13,7 @@ let hiddenPaths = [...document.querySelectorAll("[data-field][hidden]")].map((fi
 let loosePathProblem = "";
 let slowWork;
 let latestRefresh;
+let shownAnswer;
 
 /**
  * The only way in which the form changes. The edits of one `step` share a history entry, and without a step the
@@ -87,7 +88,7 @@ function showReply(reply, step) {
 function showHeadline({ answer, placeholders, choices }) {
   controls.showPlaceholders(placeholders);
   controls.showChoices(choices);
-  showAnswer(answer);
+  showAnswer(shownAnswer = answer);
 }
 
 /** Resolves once the last edit has its answer. */
@@ -119,7 +120,7 @@ export function showFormState() {
 /** Show the sections of the answer that is on the page, and say whether slow ones are still to come. */
 function showDetails(details, view) {
   if (!details || view !== root.dataset.view || !byId("answer").firstElementChild) return false;
-  if (details.answer) showHeadline(details);
+  if (details.answer && details.answer !== shownAnswer) showHeadline(details);
   showSections(details.sections);
   return details.pending;
 }

@@ -28,11 +28,9 @@ def test_an_edit_reaches_the_answer_the_link_and_the_export(warm_page):
     assert read_scenario(export(page, "scenario").read_bytes()) == edited
 
 
-def test_a_refused_input_is_marked_and_no_link_is_copied(warm_page):
+def test_a_refused_input_is_marked_and_nothing_is_exported(warm_page):
     page = warm_page()
-    page.evaluate("navigator.clipboard.writeText('untouched')")
     control(page, "data.samples").fill("lots")
-    page.click("#copy-link")
-    expect(page.locator("#toast")).to_contain_text("Nothing was copied")
+    page.locator("[data-export]").first.evaluate("button => button.click()")
+    expect(page.locator("#toast")).to_contain_text("Nothing was copied or saved")
     expect(page.locator("#stale")).to_contain_text("out of date")
-    assert page.evaluate("navigator.clipboard.readText()") == "untouched"

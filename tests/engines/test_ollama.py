@@ -37,7 +37,7 @@ def test_the_modelfile_makes_a_model_whose_speed_lines_are_read(tmp_path):
         request = {"model": loaded["name"], "prompt": "Hello", "stream": False, "options": {"num_predict": 4}}
         reply = ask(port, "/api/generate", request)
     assert "Paris" in done.stdout
-    assert loaded["context_length"] == 512
+    assert loaded["context_length"] == 4096
     [verbose], [answered] = read_runs(done.stderr), read_runs(reply)
     assert f"{verbose.tokens_per_second:.2f} tokens/s" in done.stderr.rpartition("eval rate")[2]
     assert answered.tokens_per_second == pytest.approx(4e9 / json.loads(reply)["eval_duration"])

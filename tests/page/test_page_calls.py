@@ -9,7 +9,7 @@ from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.page.cards import form_cards
 from dspark_calc.page.edits import blank_form, edited, form_of
 from dspark_calc.page.form import accepted_scenario
-from dspark_calc.page.page_calls import export, open_file, text_of_file, update
+from dspark_calc.page.page_calls import export, more, open_file, text_of_file, update
 from dspark_calc.render.blocks import finish
 from dspark_calc.scenario import INPUTS
 from dspark_calc.scenario.measurements import measurements_of
@@ -175,3 +175,9 @@ def test_after_edit_a_typed_k_corrects_the_run_and_a_button_s_does_not(typed, dr
     for changes in edits:
         texts = edited(texts, {"changes": changes, "typed": typed and "measured.action" not in changes}).texts
     assert sorted(each.draft_tokens for each in measurements_of(accepted_scenario(texts))) == drafted
+
+
+def test_a_refined_answer_comes_again_in_case_its_first_reply_was_dropped():
+    assert "provisional" in after(view="payback")["answer"]
+    finish(more("payback", {}))
+    assert "provisional" not in finish(more("payback", {"cases": True}))["answer"]

@@ -94,12 +94,13 @@ def more(view: str, folds: Mapping[str, bool]) -> Generator[Reply | None, None, 
     """The report again, with the folds as they are now and one more piece of slow work done."""
     if (shown := _last_good.get(view)) is None:
         return None
-    is_unfolded, report = folds != shown.folds, shown.report
+    is_unfolded = folds != shown.folds
     shown.folds = folds
     if is_unfolded and shown.is_pending:
         yield _details(shown)
     yield from shown.compute_next()
-    return _details(shown) | ({} if shown.report is report else _headline(shown))
+    # The reply that first had the refined answer may have been dropped for a newer call.
+    return _details(shown) | (_headline(shown) if shown.is_refined else {})
 
 
 def _details(shown: ShownReport) -> Reply:

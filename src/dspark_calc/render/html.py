@@ -80,6 +80,7 @@ class ShownReport:
         self.report = report
         self.folds = folds
         self.static = static
+        self.is_refined = False
         self._later_blocks: dict[str, Sequence[Block]] = {}
         self._work: Pieces[None] | None = None
 
@@ -116,6 +117,7 @@ class ShownReport:
     def _next_work(self) -> Pieces[None]:
         if self.report.refine:
             self.report = yield from self.report.refine()
+            self.is_refined = True
         elif (section := self.next_pending()) and section.later:
             self._later_blocks[section.id] = yield from section.later()
 
