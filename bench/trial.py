@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from statistics import fmean, median
@@ -23,13 +24,14 @@ from dspark_calc.trial.choosing import draft_lengths_of
 from dspark_calc.trial.endpoint import Answer
 from dspark_calc.trial.record import PLAIN, Record, Setting
 from dspark_calc.trial.search import Search, candidates, record_of
+from dspark_calc.trial.servers import Servers
 from dspark_calc.trial.setup import Request, ready_for
 from tools.programs import search_path
 
 NEAR, TIME_SHARE = 0.03, 0.25
 STEP_SECONDS = 0.025
-MINUTES = 30
-"""The default, which sets how long each run measures. Neither the trial nor the sweep is stopped by it here."""
+MINUTES = 4
+"""For llama.cpp. It sets how long each run measures, and stops neither the trial nor the sweep."""
 SEEDS = 3
 
 
@@ -115,6 +117,7 @@ def llama_cpp_rows() -> Iterator[Row]:
         tried, swept = ready_for(request), ready_for(request)
     for each in (tried, swept):
         each.servers.local = replace(each.servers.local, folder=str(models.FOLDER))
+        each.servers.show = partial(_keep_the_clock_at_its_start, each.servers)
     models.smollm2_gguf("135M")
     seconds = _seconds(tried.search.run)
     swept.servers.start_the_clock()
@@ -128,6 +131,10 @@ def llama_cpp_rows() -> Iterator[Row]:
     yield Row("llama.cpp: the trial's pick", result, "within 3%", own >= (1 - NEAR) * top)
     result = f"{seconds:.0f} s against {sweep_seconds:.0f} s, {seconds / sweep_seconds:.2f}"
     yield Row("llama.cpp: its time over the sweep's", result, "at most 0.25", seconds <= TIME_SHARE * sweep_seconds)
+
+
+def _keep_the_clock_at_its_start(servers: Servers, _doing: str) -> None:
+    servers.start_the_clock()
 
 
 def _copying_prompts() -> list[str]:

@@ -13,6 +13,8 @@ from dspark_calc.trial.endpoint import Answer, Endpoint, RunFailed, hang_up
 
 Request = Mapping[str, object]
 _TICK_SECONDS = 0.2
+_SECONDS_BETWEEN_USERS = 0.004
+"""Users who start together also end together, and then wait for each other to be read and timed."""
 
 
 def replay(
@@ -65,6 +67,7 @@ def replay(
     try:
         for _ in range(users):
             threading.Thread(target=user, daemon=True).start()
+            time.sleep(_SECONDS_BETWEEN_USERS)
         ticked = time.monotonic()
         while len(answers) < len(requests):
             if time.monotonic() > ticked + _TICK_SECONDS:
