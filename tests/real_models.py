@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -16,6 +15,7 @@ from filelock import FileLock
 import dspark_calc as dc
 from dspark_calc.engines import Local
 from dspark_calc.serving.commands import launch_commands
+from dspark_calc.trial.processes import free_port
 from tools.programs import search_path
 
 FOLDER = Path.home() / ".cache" / "dspark-calc-tests"
@@ -59,12 +59,6 @@ def smollm2_gguf(size):
     """In Q8_0. The size is 135M or 360M."""
     argv = prepared(smollm2_scenario(size)).argv
     return Path(argv[argv.index("-m") + 1])
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def ask(port, path, body=None):
