@@ -2,11 +2,15 @@
 
 import argparse
 import json
+import math
 import os
 import sys
 import tempfile
+import textwrap
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -22,7 +26,9 @@ from dspark_calc.serving import quick_plan
 from dspark_calc.trial.bench import Bench, Sizes
 from dspark_calc.trial.choosing import draft_lengths_of
 from dspark_calc.trial.endpoint import Answer
+from dspark_calc.trial.pairs import Baseline, Sample, Timed
 from dspark_calc.trial.record import PLAIN, Record, Setting
+from dspark_calc.trial.replay import replay
 from dspark_calc.trial.search import Search, candidates, record_of
 from dspark_calc.trial.servers import Servers
 from dspark_calc.trial.setup import Request, ready_for
@@ -30,8 +36,9 @@ from tools.programs import search_path
 
 NEAR, TIME_SHARE = 0.03, 0.25
 STEP_SECONDS = 0.025
-MINUTES = 4
-"""For llama.cpp. It sets how long each run measures, and stops neither the trial nor the sweep."""
+MINUTES = 30
+"""The command's default. It sets how long each run measures, and stops neither the trial nor the sweep."""
+FINALISTS = 3
 SEEDS = 3
 
 
@@ -122,15 +129,37 @@ def llama_cpp_rows() -> Iterator[Row]:
     seconds = _seconds(tried.search.run)
     swept.servers.start_the_clock()
     sweep_seconds = _seconds(lambda: sweep(swept.search.record, swept.servers))
-    winner = tried.search.winner()
-    speedups = {run.setting[:2]: run.speedup or 0 for run in swept.search.record.runs}
-    (best, best_k), top = max(speedups.items(), key=lambda item: item[1])
-    own = speedups[winner.id, winner.draft_tokens]
-    result = f"{winner.id}, k = {winner.draft_tokens}: {own:.2f}× in the sweep, "
-    result += f"whose best is {best}, k = {best_k}: {top:.2f}×"
-    yield Row("llama.cpp: the trial's pick", result, "within 3%", own >= (1 - NEAR) * top)
+    winner, record = tried.search.winner(), swept.search.record
+    pick = Setting(winner.id, winner.draft_tokens, record.users)
+    ranking = sorted(record.runs, key=lambda run: run.speedup or 0, reverse=True)
+    result = ", ".join(f"{_name(run.setting)}: {run.speedup:.2f}×" for run in ranking[:FINALISTS])
+    yield Row("llama.cpp: the sweep's best", result)
+    samples = run_off(record, swept.servers, {pick, *(run.setting for run in ranking[:FINALISTS])})
+    own = Baseline(samples[pick], samples[pick].whole_lengths(scenario.serving.answer_tokens))
+    leads = {setting: own.lead([Timed(sample, 0)]) for setting, sample in samples.items() if setting != pick}
+    rival, (lead, half_width, _) = max(leads.items(), key=lambda item: item[1].middle)
+    result = f"{_name(pick)}: {math.expm1(-lead):+.1%} ± {half_width:.1%} against the best other, {_name(rival)}"
+    yield Row("llama.cpp: the trial's pick, in a run-off", result, "within 3%", math.exp(-lead) >= 1 - NEAR)
     result = f"{seconds:.0f} s against {sweep_seconds:.0f} s, {seconds / sweep_seconds:.2f}"
     yield Row("llama.cpp: its time over the sweep's", result, "at most 0.25", seconds <= TIME_SHARE * sweep_seconds)
+
+
+def run_off(record: Record, servers: Servers, finalists: Collection[Setting]) -> dict[Setting, Sample]:
+    """All are up at once and answer each prompt in turn, so that drift, which blurs a sweep, hits them alike."""
+    answers: dict[Setting, list[Answer]] = {setting: [] for setting in finalists}
+    with ExitStack() as stack:
+        up = deque((each, *stack.enter_context(servers.server(record.on(each)))) for each in sorted(finalists, key=str))
+        for messages in servers.prompts.users_own:
+            up.rotate()
+            for setting, endpoint, model in up:
+                request = servers.request(record.start, model, messages, servers.most_answer_tokens)
+                answers[setting] += replay(endpoint, [request], users=1)
+    # The first answers warmed the servers up.
+    return {setting: Sample(timed[1:]) for setting, timed in answers.items()}
+
+
+def _name(setting: Setting) -> str:
+    return f"{setting.option} at k = {setting.draft_tokens}" if setting.draft_tokens else setting.option
 
 
 def _keep_the_clock_at_its_start(servers: Servers, _doing: str) -> None:
@@ -140,8 +169,8 @@ def _keep_the_clock_at_its_start(servers: Servers, _doing: str) -> None:
 def _copying_prompts() -> list[str]:
     docs = sorted((Path(__file__).parents[1] / "docs").glob("*.md"))
     paragraphs = (" ".join(text.split()) for page in docs for text in page.read_text().split("\n\n"))
-    plain = [text for text in paragraphs if 280 < len(text) < 360 and not set(text) & set("`|[")]
-    return [f"Repeat this text exactly, word for word:\n\n{text}" for text in plain[:40]]
+    passages = textwrap.wrap(" ".join(text for text in paragraphs if not set(text) & set("`|[#")), 320)
+    return [f"Repeat this text exactly, word for word:\n\n{text}" for text in passages[:40]]
 
 
 def _seconds(work: Callable[[], object]) -> float:

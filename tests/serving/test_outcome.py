@@ -33,6 +33,14 @@ def width(plan):
     return plan.speedup_high / plan.speedup_low
 
 
+def test_a_slow_machine_slows_a_small_draft_model_as_it_does_the_target():
+    desk = scenario("Qwen3-8B", device="rtx_4090", engine="llama_cpp", drafter="Qwen/Qwen3-0.6B", draft_tokens=4)
+    estimated = quick_plan(desk)
+    slow = quick_plan(desk.changed({PLAIN: estimated.plain.tokens_per_second_per_user / 4}))
+    assert slow.round["drafter_pass"] == pytest.approx(4 * estimated.round["drafter_pass"])
+    assert slow.speedup < 1.2 * estimated.speedup
+
+
 def random_scenario(rng):
     serving = {
         "device": rng.choice(["h100_sxm", "rtx_5090", "b200"]),

@@ -82,6 +82,20 @@ def test_a_named_drafter_is_measured_first_however_poor_its_prospects():
     assert engine.started[1][0] == "ngram"
 
 
+def test_a_clear_loser_stops_after_two_prompts_but_lookup_gets_four():
+    search, _ = searched(Engine({DSPARK: lambda k: 3}), named=[SMALL, "ngram"])
+    prompts = {run.option: run.prompts for run in search.record.runs}
+    assert (prompts[SMALL], prompts["ngram"]) == (2, 4) and prompts["plain"] > 4
+
+
+def test_no_run_is_spent_on_a_gain_that_the_drift_would_hide():
+    def draft_lengths_tried(drift):
+        search, _ = searched(Engine({DSPARK: peak(4, 3)}, drift), named=[SMALL], users=16)
+        return len(list(search.record.runs_of(DSPARK)))
+
+    assert draft_lengths_tried(drift=0.2) < draft_lengths_tried(drift=0)
+
+
 def test_the_baseline_is_measured_between_options_and_cancels_a_steady_drift():
     engine = Engine({DSPARK: lambda k: 1.5, SMALL: lambda k: 1.3}, drift=0.04)
     search, _ = searched(engine, named=[SMALL])

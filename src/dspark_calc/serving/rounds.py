@@ -119,6 +119,9 @@ class Speculation:
 
     def _drafting(self, users: Operand, drafted: Operand) -> dict[str, Operand]:
         constants, scale = self.deployment.constants, self.deployment.anchor.scale
+        if self.drafter.method.is_whole_model and (step := self.deployment.correction.step) > 1:
+            # It runs through the same kernels as the target, so whatever slows the one slows the other.
+            scale = self.deployment.note("s", step, "measured over modelled step")
         if self.drafter.method.passes == "token":
             later = self._token_passes.get(users) or pass_seconds(self._work, Batch(users, users), constants)
             self._token_passes[users] = later

@@ -43,6 +43,10 @@ class Sample:
     def first_token_seconds(self) -> float:
         return fmean(answer.first_token_seconds for answer in self.answers)
 
+    def whole_lengths(self, usual_tokens: int) -> list[int]:
+        """An answer that was cut short counts as a usual one."""
+        return [usual_tokens if answer.is_cut else answer.tokens for answer in self.answers]
+
     def cached_share(self, prompts: int) -> float:
         """Of the tokens of the first so many."""
         first = self.answers[:prompts]

@@ -77,6 +77,12 @@ def with_lengths(scenario: Scenario, **tokens: float) -> Scenario:
     )
 
 
+def with_lengths_of(scenario: Scenario, sample: Sample) -> Scenario:
+    prompt_tokens = fmean(answer.prompt_tokens for answer in sample.answers)
+    answer_tokens = fmean(sample.whole_lengths(scenario.serving.answer_tokens))
+    return with_lengths(scenario, prompt_tokens=prompt_tokens, answer_tokens=answer_tokens)
+
+
 @dataclass
 class Record:
     start: Scenario
@@ -117,15 +123,15 @@ class Record:
         return Timed(sample, sum(map(len, self.timed.values())))
 
     def _first_baseline(self, sample: Sample) -> Baseline:
-        """An answer that was cut short, or that one of our own prompts drew, counts as long as the scenario's."""
+        """An answer that one of our own prompts drew counts as long as the scenario's."""
         wanted = self.start.serving.answer_tokens
-        lengths = [each.tokens if self.has_real_prompts and not each.is_cut else wanted for each in sample.answers]
-        if self.has_real_prompts and self.start.serving.lookup_length is None:
+        if not self.has_real_prompts:
+            return Baseline(sample, [wanted] * len(sample.answers))
+        if self.start.serving.lookup_length is None:
             self.start = self.start.changed({"serving.lookup_length": sample.lookup_length})
-        if self.has_real_prompts and all(run.status == "skipped" for run in self.others.values()):
-            prompt_tokens = fmean(answer.prompt_tokens for answer in sample.answers)
-            self.start = with_lengths(self.start, prompt_tokens=prompt_tokens, answer_tokens=fmean(lengths))
-        return Baseline(sample, lengths)
+        if all(run.status == "skipped" for run in self.others.values()):
+            self.start = with_lengths_of(self.start, sample)
+        return Baseline(sample, sample.whole_lengths(wanted))
 
     def fail(self, setting: Setting, reason: str, *, is_its_fault: bool = True) -> None:
         """A failure voids its own run, and no earlier one."""

@@ -11,7 +11,7 @@ from dspark_calc.serving import quick_plan
 from dspark_calc.trial.bench import Sizes, TimeIsUp
 from dspark_calc.trial.endpoint import RunFailed
 from dspark_calc.trial.pairs import Sample
-from dspark_calc.trial.record import PLAIN, Run, with_lengths
+from dspark_calc.trial.record import PLAIN, Run, with_lengths_of
 from dspark_calc.trial.result import Trial, link_to
 from dspark_calc.trial.search import AT_THIS_LOAD, Stop, earlier_runs
 from dspark_calc.trial.setup import Ready
@@ -41,12 +41,7 @@ def measure_running_server(ready: Ready, page_address: str) -> Trial:
         row = replace(row, status="skipped", reason="It was stopped before the last answer.")
     else:
         if record.has_real_prompts and not earlier_runs(scenario):
-            wanted = scenario.serving.answer_tokens
-            scenario = with_lengths(
-                scenario,
-                prompt_tokens=fmean(answer.prompt_tokens for answer in sample.answers),
-                answer_tokens=fmean(wanted if answer.is_cut else answer.tokens for answer in sample.answers),
-            )
+            scenario = with_lengths_of(scenario, sample)
         scenario, row = _recorded(scenario, sample, row)
         if row.speedup is None:
             remarks.append("For its speedup, serve without the drafter, and run this on the link with --use plain.")

@@ -12,12 +12,13 @@ from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.errors import InputError
 from dspark_calc.decision import Option, best_free, free_options
 from dspark_calc.decision.options import NO_DRAFTER
+from dspark_calc.drafter.methods import METHODS
 from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import Measurement
 from dspark_calc.serving import quick_plan
 from dspark_calc.serving.measured import standings
-from dspark_calc.trial.bench import Bench, NotPrepared, Sizes, TimeIsUp
+from dspark_calc.trial.bench import FEWEST_PROMPTS, Bench, NotPrepared, Sizes, TimeIsUp
 from dspark_calc.trial.choosing import TIE, Hope, draft_lengths_of, most_speedup, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.pairs import Sample
@@ -120,12 +121,18 @@ class Search:
         return self.bench.seconds_left > runs * fmean(self._run_seconds) or not self._standings()[1:]
 
     def _next(self) -> Setting | None:
-        ranking, users = self._standings(), self.record.users
-        hopes = [hope for hope in self._hopes() if self._is_named(hope) or hope.most > TIE * _speedup(ranking[0])]
+        ranking, users, bar = self._standings(), self.record.users, self._speedup_to_beat
+        hopes = [hope for hope in self._hopes() if self._is_named(hope) or hope.most > bar]
         if hopes:
             hope = max(hopes, key=lambda hope: (self._is_named(hope), hope.promise))
             return Setting(hope.option, hope.draft_tokens, users)
         return next(filter(None, (self._worth_repeating(ranking[0], rival) for rival in ranking[1:])), None)
+
+    @property
+    def _speedup_to_beat(self) -> float:
+        """A gain that the machine's drift would hide is not worth a run."""
+        assert self.record.baseline
+        return max(TIE, math.exp(self.record.baseline.drift)) * _speedup(self._standings()[0])
 
     def _is_named(self, hope: Hope) -> bool:
         return hope.option in self.named and not any(self.record.runs_of(hope.option))
@@ -223,12 +230,14 @@ class Search:
         sizes, baseline, count = Sizes.of(setting.users, self.bench.budget_seconds), self.record.baseline, len(answers)
         if baseline is None or setting.users != self.record.users:
             return sizes.is_reached_by(answers)
-        if count < sizes.fewest_prompts:
-            return False
-        if setting.option == PLAIN or count >= len(baseline.first.answers):
-            # The machine's speed shows in a few prompts, since the same ones are compared.
+        if count >= len(baseline.first.answers):
             return True
-        if count % sizes.fewest_prompts:
+        if setting.option == PLAIN:
+            # The machine's speed shows in a few prompts, since the same ones are compared.
+            return count >= sizes.fewest_prompts
+        # Lookup gains much on a few prompts and nothing on the rest, so a pair of them cannot condemn it.
+        is_even = METHODS[self.record.choices[setting.option].method].has_weights
+        if not count or count % (max(FEWEST_PROMPTS, setting.users) if is_even else sizes.fewest_prompts):
             return False
         so_far = baseline.lead([self.record.as_next(Sample(answers))]).range
         return so_far.high < _speedup(self._standings()[0])
@@ -250,13 +259,13 @@ class Search:
         return f"The time was up. Going on from the link takes at least --minutes {minutes}."
 
     def _explain_the_rest(self, stop: Stop) -> None:
-        best = _speedup(self._standings()[0])
+        bar = self._speedup_to_beat
         for option in candidates(self.record.scenario):
             if option.id not in self.record.choices or any(self.record.runs_of(option.id)):
                 continue
             if option.reason:
                 reason = notice_text(option.reason)
-            elif stop in ("time", "interrupted") and (option.id in self.named or most_speedup(option) > TIE * best):
+            elif stop in ("time", "interrupted") and (option.id in self.named or most_speedup(option) > bar):
                 reason = "The trial was stopped first." if stop == "interrupted" else self._time_needed()
             else:
                 reason = "The estimate is too far behind the winner to be worth a run."

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -72,11 +73,11 @@ class Servers:
             raise TimeIsUp
         if self.running_at:
             return self._replay(self.running_at, self.model, scenario, is_enough)
-        with self._server(scenario) as (endpoint, model):
+        with self.server(scenario) as (endpoint, model):
             return self._replay(endpoint, model, scenario, is_enough)
 
     @contextmanager
-    def _server(self, scenario: Scenario) -> Iterator[tuple[Endpoint, str]]:
+    def server(self, scenario: Scenario) -> Iterator[tuple[Endpoint, str]]:
         """Gives its address, and what it calls the model."""
         if not (commands := self.commands(scenario)):
             raise NotPrepared(f"{self.engine.name} cannot run this here.")
@@ -107,6 +108,16 @@ class Servers:
         finally:
             self._started += left - self.seconds_left
 
+    def request(self, scenario: Scenario, model: str, messages: Messages, most_tokens: int) -> Request:
+        return {
+            "model": model,
+            "messages": messages,
+            "max_tokens": most_tokens,
+            "temperature": scenario.serving.temperature,
+            "chat_template_kwargs": {"enable_thinking": scenario.serving.thinking},
+            **self.engine.request_fields,
+        }
+
     def _replay(
         self, endpoint: Endpoint, model: str, scenario: Scenario, is_enough: Callable[[Sequence[Answer]], bool]
     ) -> Sample:
@@ -115,17 +126,7 @@ class Servers:
         sizes = Sizes.of(users, self.budget_seconds)
         timed = self.prompts.timed(users, sizes.most_prompts)
         spare = self.prompts.spare(len(timed))
-
-        def request(messages: Messages, most_tokens: int) -> Request:
-            sampling = {"temperature": inputs.temperature, "chat_template_kwargs": {"enable_thinking": inputs.thinking}}
-            return {
-                "model": model,
-                "messages": messages,
-                "max_tokens": most_tokens,
-                **sampling,
-                **engine.request_fields,
-            }
-
+        request = partial(self.request, scenario, model)
         with self._timed("warming up", users) as tick:
             warming = [request(messages, _WARM_UP_TOKENS) for messages in islice(spare, 2 * users)]
             warm = Sample(replay(endpoint, warming, users, tick=tick)[-users:])

@@ -121,22 +121,28 @@ def _on_this_machine(scenario: Scenario, has_device: bool, remarks: list[str]) -
 
 def _likely_engine(scenario: Scenario) -> Engine:
     """Before the device is known. Of the installed ones, one that also runs without a GPU comes first."""
-    if scenario.serving.engine:
-        return ENGINES[scenario.serving.engine]
-    installed = (each for each in ENGINES.values() if each.starts_server and machine.is_installed(each.program))
-    return max(installed, key=lambda each: each.offloads, default=engine_of(scenario, target_of(scenario.target)))
+    wanted = _wanted_engines(scenario)
+    return max(_installed(wanted), key=lambda each: each.offloads, default=wanted[0])
+
+
+def _wanted_engines(scenario: Scenario) -> list[Engine]:
+    """The scenario's. Where that is blank, the usual one and then the others."""
+    usual = engine_of(scenario, target_of(scenario.target))
+    return [usual] if scenario.serving.engine else [usual, *(each for each in ENGINES.values() if each.starts_server)]
+
+
+def _installed(engines: Sequence[Engine]) -> list[Engine]:
+    return [each for each in engines if each.starts_server and machine.is_installed(each.program)]
 
 
 def _installed_engine(scenario: Scenario, dry_run: bool, remarks: list[str]) -> Engine:
-    """The scenario's. Where that is blank, the usual one if it is installed, or else any that can serve the model."""
-    usual = engine_of(scenario, target_of(scenario.target))
+    """The first of the wanted ones that can serve the model."""
+    usual, *_ = wanted = _wanted_engines(scenario)
     if not usual.starts_server:
         raise InputError(
             f"{usual.name} runs its own server. Load the model there, and give --url http://localhost:{usual.port}."
         )
-    wanted = [usual] if scenario.serving.engine else [usual, *(each for each in ENGINES.values() if each.starts_server)]
-    installed = [engine for engine in wanted if machine.is_installed(engine.program)]
-    if not installed:
+    if not (installed := _installed(wanted)):
         programs = " or ".join(dict.fromkeys(engine.program for engine in wanted))
         message = f"There is no {programs} on the PATH. Install the engine, or give a running server's --url."
         if not dry_run:
