@@ -63,7 +63,7 @@ def test_imports_run_one_way(source):
 
 
 @pytest.mark.parametrize("source", [source for source in SOURCES if part_of(source) in MODEL])
-def test_the_model_needs_only_pydantic_and_reaches_no_file_or_hub(source):
+def test_the_model_needs_only_the_standard_library_and_reaches_no_file_or_hub(source):
     ours, others = imports_of(source)
-    assert others - (sys.stdlib_module_names - INPUT_AND_OUTPUT) <= {"pydantic"}
+    assert others <= sys.stdlib_module_names - INPUT_AND_OUTPUT
     assert "hubs" not in ours

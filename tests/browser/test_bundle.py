@@ -8,7 +8,7 @@ from dspark_calc.site import build_site
 
 LATE_USES = r"""
 import dataclasses, difflib, json, re, traceback, warnings
-import jinja2, pydantic
+import jinja2
 from dspark_calc.scenario import Scenario
 
 for encoding in "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le":
@@ -25,7 +25,7 @@ def failure(work):
     except Exception:
         return traceback.format_exc()
 
-assert "ValidationError" in failure(lambda: Scenario.model_validate({"data": 1}))
+assert "InputError" in failure(lambda: Scenario().changed({"target.config": 1}))
 assert "UndefinedError" in failure(lambda: jinja2.Template("{{ a.b.c }}").render())
 assert "Did you mean: 'loads'" in failure(lambda: json.loadss)
 "done"
@@ -41,7 +41,7 @@ def test_the_bundle_is_bytecode_without_the_native_parts(warm_page):
     bundled = warm_page().workers[0].evaluate("(source) => pyodide.runPython(source)", listing).split()
     assert "dspark_calc/page/worker.pyc" in bundled
     unwanted = re.compile(
-        r"\.py$|^dspark_calc/(accuracy|cli|site|loading|trial|hubs/clients)\b|^(unittest|asyncio|sqlite3)/"
+        r"\.py$|^dspark_calc/(accuracy|cli|site|loading|trial|hubs/clients)\b|^(unittest|asyncio|sqlite3|pydantic_core)/"
     )
     assert [path for path in bundled if unwanted.search(path)] == []
 
@@ -76,5 +76,5 @@ def test_the_site_carries_its_licences(dist):
     assert "Rich Felker" in texts["musl"]
     assert all("Permission is hereby granted" in texts[name] for name in ("emscripten", "musl", "rust", "hyparquet"))
     assert "UNICODE LICENSE" in texts["rust"]
-    for name in "dspark-calc", "pydantic", "pydantic_core", "jinja2", "markupsafe", "@observablehq/plot", "delaunator":
+    for name in "dspark-calc", "pydantic_core", "jinja2", "markupsafe", "@observablehq/plot", "delaunator":
         assert "copyright" in texts[name].lower()

@@ -59,7 +59,7 @@ def test_a_file_is_estimated_then_counted_with_the_targets_tokenizer_and_fills_t
     scenario = read_permalink(page.url)
     assert scenario == scenario.changed(summary.changes)
     assert scenario.data.samples == 70
-    assert "private" not in scenario.model_dump_json()
+    assert "private" not in repr(scenario)
 
 
 def test_each_format_gives_the_commands_figures_with_a_dropped_tokenizer(open_page, tmp_path, tokenizer):

@@ -78,7 +78,7 @@ def test_a_config_comes_from_each_hub_and_the_token_stays_out_of_the_link(open_p
     expect(drafter_params(page)).to_have_text("1,126,422,017")
     expect(page.locator("#target-title")).to_have_text("acme/tuned-8b")
     expect(page.locator("#target-note")).to_contain_text("the same 8,190,735,360 parameters")
-    assert "secret-token" not in read_permalink(page.url).model_dump_json()
+    assert "secret-token" not in repr(read_permalink(page.url))
 
 
 def test_a_slow_reply_does_not_overwrite_a_newer_choice(open_page, mock_hub):

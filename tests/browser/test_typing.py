@@ -60,7 +60,7 @@ TYPED = {
 MANUAL = {"hidden_size": ["3584", "4O96"], "layers": ["48", ""], "heads": ["28", "32"], "experts": ["8", ""]}
 CONFIGS = [json.dumps(PRESETS[f"Qwen/Qwen3-{size}"], indent=1) for size in ("8B", "14B")]
 VIEWS = ["train", "serve", "payback", "drafter", "decide"]
-MANUAL_FIELDS = {f"typed.{name}" for name in TypedTarget.model_fields}
+MANUAL_FIELDS = {f"typed.{name}" for name in TypedTarget.declared()}
 SHAPE = {"target.config", "target.shape_of"} | MANUAL_FIELDS
 WHOLE_TARGET = SHAPE | set(preset_changes("Qwen3-8B"))
 OVERRIDES = ["memory_gib", "gpu_usd_per_hour"]

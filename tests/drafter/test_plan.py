@@ -37,7 +37,7 @@ def test_trainable_parameters(preset, inputs, params):
 def test_every_trace(shared, trainer):
     for case in json.loads((shared / f"data/traces/{trainer}.json").read_text())["cases"]:
         recipe = case["recipe"] | {"layers": case["recipe"]["draft_layers"]}
-        inputs = DrafterInputs(**{name: recipe[name] for name in DrafterInputs.model_fields if name in recipe})
+        inputs = DrafterInputs(**{name: recipe[name] for name in DrafterInputs.declared() if name in recipe})
         drafter = plan_drafter(target_of(TargetInputs(config=case["target"])), inputs)
         # speculators holds the target's head a second time, with its norm.
         third_table = (drafter.draft_vocab + 1) * drafter.hidden_size if trainer == "speculators" else 0

@@ -28,7 +28,9 @@ def accuracy(show: Show = None, as_json: AsJson = False) -> None:
 def inputs(as_schema: Annotated[bool, typer.Option("--json", help="Print the JSON schema instead.")] = False) -> None:
     """Every input, with its default and its limits."""
     if as_schema:
-        sys.stdout.write(json_text(Scenario.model_json_schema()))
+        from pydantic import TypeAdapter
+
+        sys.stdout.write(json_text(TypeAdapter(Scenario).json_schema()))
     else:
         print_report(report_of("inputs", Scenario()))
 

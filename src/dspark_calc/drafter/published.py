@@ -123,7 +123,7 @@ def _with_usual_shape(listing: Listing, target: Target) -> Drafter:
     shape["layers"] = listing.layers or shape["layers"]
     shape["captured_layers"] = len(listing.captured_layer_ids or ()) or shape["captured_layers"]
     shape["draft_vocab"] = min(listing.draft_vocab or shape.get("draft_vocab") or target.vocab_size, target.vocab_size)
-    return _as_listed(replace(plan_drafter(target, DrafterInputs.model_validate(shape)), method=method), listing)
+    return _as_listed(replace(plan_drafter(target, DrafterInputs().changed(shape)), method=method), listing)
 
 
 def _as_listed(drafter: Drafter, listing: Listing) -> Drafter:

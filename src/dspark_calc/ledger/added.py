@@ -17,7 +17,7 @@ from dspark_calc.ledger.reading import read_ledger
 from dspark_calc.ledger.settings import stated_facts
 from dspark_calc.ledger.sources import Record, id_of, ledger_from_shape, method_of
 from dspark_calc.ledger.targets import read_target
-from dspark_calc.scenario import Scenario, read_section
+from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.scenario.ledger import MOST_ADDED
 from dspark_calc.scenario.target import TargetInputs
@@ -75,9 +75,7 @@ def totals_by_config(id: str, content: bytes, target: Target) -> dict[str, Any] 
         config = DrafterConfig(document)
         if not (config.method and config.method.reads_hidden_states) or mismatches(config.built_for, target):
             return None
-        drafter = replace(
-            plan_drafter(target, read_section(DrafterInputs, "drafter", config.shape)), method=config.method
-        )
+        drafter = replace(plan_drafter(target, DrafterInputs().changed(config.shape)), method=config.method)
     except InputError:
         return None
     stored = replace(drafter, other_tensors=usual_tables(drafter, config.layout))

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dspark_calc.core.errors import InputError
-from dspark_calc.scenario import INPUTS, PATHS, SECTIONS, Scenario, implied_currency, read_json_field, read_section
-from dspark_calc.scenario.fields import Input, Section, typed_text
+from dspark_calc.scenario import INPUTS, PATHS, SECTIONS, Scenario, implied_currency, read_json_field
+from dspark_calc.scenario.fields import Input, typed_text
+from dspark_calc.scenario.section import Section
 
 Texts = dict[str, str]
 """By SECTION.FIELD, exactly as typed. The form's own notes to itself stand beside them, under keys like these two."""
@@ -18,7 +19,6 @@ ACCEPTED = "form.accepted"
 SPELLINGS = "form.spellings"
 """How each value that left its field was typed, such as "80 GB", for when it comes back. JSON."""
 
-_DEFAULTS = Scenario()
 _PATHS_OF = {section: [path for path in PATHS if path.startswith(f"{section}.")] for section in SECTIONS}
 _ALL_TEXTS = itemgetter(*PATHS)
 
@@ -37,12 +37,12 @@ def form_values(scenario: Scenario) -> Texts:
 def read_form(texts: Mapping[str, str]) -> tuple[Scenario | None, Feedback]:
     """The scenario, unless a field has a problem. Every bad field is reported, not just the first."""
     sections, feedback = _read_sections(texts)
-    return None if feedback.problems else _DEFAULTS.model_copy(update=sections), feedback
+    return None if feedback.problems else Scenario(**sections), feedback
 
 
 def accepted_scenario(texts: Mapping[str, str]) -> Scenario:
     """The scenario in which each refused field is as it last was."""
-    return _DEFAULTS.model_copy(update=_read_sections({**texts, **json.loads(texts[ACCEPTED])})[0])
+    return Scenario(**_read_sections({**texts, **json.loads(texts[ACCEPTED])})[0])
 
 
 def with_changes(texts: Texts, changes: Mapping[str, str]) -> tuple[Texts, Texts]:
@@ -109,7 +109,7 @@ def check_fields(specs: Mapping[str, Input], texts: Mapping[str, str]) -> tuple[
     return values, feedback
 
 
-def _read_sections(texts: Mapping[str, str]) -> tuple[dict[str, Section], Feedback]:
+def _read_sections(texts: Mapping[str, str]) -> tuple[dict[str, Any], Feedback]:
     sections, feedback, in_order = {}, Feedback({}, {}), iter(_ALL_TEXTS(texts))
     for name, paths in _PATHS_OF.items():
         section, (problems, readings) = _read_section(name, tuple(islice(in_order, len(paths))))
@@ -128,7 +128,7 @@ def _read_section(name: str, texts: tuple[str, ...]) -> tuple[Section | None, Fe
     if not feedback.problems:
         try:
             fields = {path.partition(".")[2]: read_json_field(path, value) for path, value in values.items()}
-            section = read_section(SECTIONS[name], name, fields)
+            section = SECTIONS[name](**fields)
             implied_currency(typed, "")
         except InputError as refusal:
             feedback.problems[refusal.field or _PATHS_OF[name][0]] = refusal.message

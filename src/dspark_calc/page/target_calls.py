@@ -26,7 +26,7 @@ def missing_reply(missing: MissingKeys) -> dict[str, Any]:
 def target_reply(changes: Changes) -> dict[str, Any]:
     if CONFIG not in changes:
         return {"changes": as_typed(changes), "note": DRAFTERS_CONFIG}
-    params = target_of(TargetInputs.model_validate({"config": changes[CONFIG]})).params
+    params = target_of(TargetInputs().changed({"config": changes[CONFIG]})).params
     return {"changes": as_typed(changes), "note": "", "params": params}
 
 

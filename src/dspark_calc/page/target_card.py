@@ -9,7 +9,6 @@ from dspark_calc.catalog.targets import is_preset
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import config_changes, target_changes
 from dspark_calc.page.form import Feedback, Texts, check_fields
-from dspark_calc.scenario import read_section
 from dspark_calc.scenario.fields import as_typed, inputs_of, typed_text
 from dspark_calc.scenario.target import TargetInputs, TypedTarget
 from dspark_calc.target import MissingKeys, target_of
@@ -65,7 +64,7 @@ def _read_manual(typed: tuple[str, ...], start_config: str | None) -> tuple[dict
     if feedback.problems:
         return None, feedback
     try:
-        section = read_section(TypedTarget, "typed", {path.removeprefix("typed."): read[path] for path in read})
+        section = TypedTarget().changed({path.removeprefix("typed."): read[path] for path in read})
         inputs = typed_target(section, TargetInputs(config=json.loads(start_config)) if start_config else None)
         target_of(inputs)
     except InputError as refusal:
@@ -137,7 +136,7 @@ def target_card(inputs: TargetInputs, *, stale: bool = False) -> dict[str, Any]:
 # Most edits leave the target as it was.
 @lru_cache(maxsize=1)
 def _target_card(inputs_json: str) -> dict[str, Any]:
-    inputs = TargetInputs.model_construct(**json.loads(inputs_json))
+    inputs = TargetInputs(**json.loads(inputs_json))
     target, origin = target_of(inputs), inputs.shape_of or inputs.name
     return {
         "name": target.name or f"A {target.model_type or 'custom'} model",

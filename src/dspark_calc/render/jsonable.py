@@ -5,8 +5,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel
-
 from dspark_calc.core.quantity import Quantity, value_of
 from dspark_calc.core.results import Breakdown, Notice, term_id
 from dspark_calc.render.formats import notice_text
@@ -33,8 +31,6 @@ def as_json(result: object) -> Any:
             return {"code": result.code, "level": result.level, "message": notice_text(result), "changes": changes}
         case Quantity():
             return result.value
-        case BaseModel():
-            return as_json(vars(result))
         case Mapping():
             return {str(key): as_json(value) for key, value in result.items()}
         case list() | tuple():

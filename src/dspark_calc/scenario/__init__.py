@@ -1,22 +1,21 @@
 """The inputs: one frozen scenario, made of sections."""
 
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import attrgetter
-from typing import Any, Self, TypeVar, cast
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from typing import Any, Self, cast
 
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.jsontext import read_json_object
 from dspark_calc.scenario.decide import DecideInputs
 from dspark_calc.scenario.drafter import DrafterInputs
-from dspark_calc.scenario.fields import Input, Section, inputs_of, suggestion
+from dspark_calc.scenario.fields import Input, inputs_of, suggestion
 from dspark_calc.scenario.ledger import LedgerInputs
 from dspark_calc.scenario.measured import MeasuredInputs, after_changes
 from dspark_calc.scenario.overrides import OVERRIDES, PARKED, OverrideInputs, overrides_with_device
 from dspark_calc.scenario.payback import PaybackInputs
+from dspark_calc.scenario.section import Section
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.scenario.target import TargetInputs, name_with_shape
 from dspark_calc.scenario.training import DataInputs, TrainingInputs
@@ -25,25 +24,25 @@ from dspark_calc.scenario.units import currency_of, currency_sign
 MAX_SCENARIO_BYTES = 1_000_000
 CURRENCY = "payback.currency"
 
-AnySection = TypeVar("AnySection", bound=Section)
 _getter = cache(attrgetter)
 
 
-class Scenario(BaseModel):
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
     """Everything that the answers depend on. The defaults are the DSpark paper's plan."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    __pydantic_config__ = Section.__pydantic_config__
 
-    target: TargetInputs = Field(default_factory=TargetInputs)
-    data: DataInputs = Field(default_factory=DataInputs)
-    drafter: DrafterInputs = Field(default_factory=DrafterInputs)
-    training: TrainingInputs = Field(default_factory=TrainingInputs)
-    ledger: LedgerInputs = Field(default_factory=LedgerInputs)
-    serving: ServingInputs = Field(default_factory=ServingInputs)
-    payback: PaybackInputs = Field(default_factory=PaybackInputs)
-    decide: DecideInputs = Field(default_factory=DecideInputs)
-    measured: MeasuredInputs = Field(default_factory=MeasuredInputs)
-    overrides: OverrideInputs = Field(default_factory=OverrideInputs)
+    target: TargetInputs = field(default_factory=TargetInputs)
+    data: DataInputs = field(default_factory=DataInputs)
+    drafter: DrafterInputs = field(default_factory=DrafterInputs)
+    training: TrainingInputs = field(default_factory=TrainingInputs)
+    ledger: LedgerInputs = field(default_factory=LedgerInputs)
+    serving: ServingInputs = field(default_factory=ServingInputs)
+    payback: PaybackInputs = field(default_factory=PaybackInputs)
+    decide: DecideInputs = field(default_factory=DecideInputs)
+    measured: MeasuredInputs = field(default_factory=MeasuredInputs)
+    overrides: OverrideInputs = field(default_factory=OverrideInputs)
 
     def changed(self, changes: Mapping[str, object]) -> Self:
         """A copy with new values by SECTION.FIELD, given as values or as typed text. Raises InputError.
@@ -65,23 +64,10 @@ class Scenario(BaseModel):
                 raise InputError(f"There is no input named {quoted(path)}.{suggestion(path, PATHS)}")
             section, name = path.split(".")
             updates.setdefault(section, {})[name] = read_json_field(path, value)
-        sections = {
-            section: _changed_section(getattr(self, section), section, values) for section, values in updates.items()
-        }
-        return self.model_copy(update=sections)
+        return replace(self, **{section: getattr(self, section).changed(values) for section, values in updates.items()})
 
     def value(self, path: str) -> Any:
         return _getter(path)(self)
-
-
-def _changed_section(section: Section, name: str, values: Mapping[str, object]) -> Section:
-    """Searches change a field or two thousands of times, so a section with no rules of its own reads only those."""
-    model, specs = type(section), inputs_of(type(section))
-    rules = model.__pydantic_decorators__
-    if values.keys() <= specs.keys() and not rules.model_validators and len(rules.field_validators) == 1:
-        with suppress(InputError):
-            return section.model_copy(update={field: specs[field].read(value) for field, value in values.items()})
-    return read_section(model, name, vars(section) | dict(values))
 
 
 def as_edit(scenario: Scenario, changes: Mapping[str, object]) -> dict[str, object]:
@@ -118,21 +104,8 @@ def read_json_field(path: str, value: object) -> object:
     return read_json_object(value, path, MAX_SCENARIO_BYTES)
 
 
-def read_section(section: type[AnySection], section_name: str, values: Mapping[str, object]) -> AnySection:
-    """Validate one section, turning pydantic's first complaint into an InputError at its field."""
-    try:
-        return section.model_validate(values)
-    except ValidationError as error:
-        first = error.errors(include_url=False)[0]
-        path = ".".join([section_name, *map(str, first["loc"][:1])])
-        cause = first.get("ctx", {}).get("error")
-        if isinstance(cause, InputError):
-            raise InputError(cause.message, cause.field or path) from None
-        raise InputError(f"{first['msg']}.", path) from None
-
-
-SECTIONS: dict[str, Any] = {name: info.annotation for name, info in Scenario.model_fields.items()}
-PATHS = tuple(f"{section}.{name}" for section, model in SECTIONS.items() for name in model.model_fields)
+SECTIONS: dict[str, Any] = {name: type(section) for name, section in vars(Scenario()).items()}
+PATHS = tuple(f"{section}.{name}" for section, model in SECTIONS.items() for name in model.declared())
 INPUTS: dict[str, Input] = {
     f"{section}.{name}": spec for section, model in SECTIONS.items() for name, spec in inputs_of(model).items()
 }

@@ -21,7 +21,7 @@ def to_document(scenario: Scenario) -> dict[str, Any]:
     }
     del sections["measured"]["action"], sections["measured"]["editing"]
     if runs := scenario.measured.runs:
-        sections["measured"]["runs"] = [each.model_dump(mode="json", exclude_defaults=True) for each in runs]
+        sections["measured"]["runs"] = [each.stated() for each in runs]
     return {"version": FORMAT_VERSION, **sections}
 
 

@@ -2,17 +2,23 @@
 
 from typing import Any
 
-from pydantic import Field, field_validator
-
 from dspark_calc.core.errors import InputError
-from dspark_calc.scenario.fields import Section, choice, flag, whole
+from dspark_calc.scenario.fields import choice, flag, json_object, structured, whole
+from dspark_calc.scenario.section import Section
 
 _HEADS = {"vanilla": "Vanilla", "gated": "Gated", "rnn": "RNN"}
 _GROUP = "Drafter"
 _BUILT_FOR = ("hidden_size", "vocab_size", "deepest_layer")
 
 
-class DrafterInputs(Section):
+def _read_sizes(value: object) -> dict[str, int]:
+    sizes = json_object(value)
+    if not all(type(sizes.get(key)) is int and abs(sizes[key]) < 1e9 for key in _BUILT_FOR):
+        raise InputError(f"This must give {', '.join(_BUILT_FOR)} as whole numbers.")
+    return {key: sizes[key] for key in _BUILT_FOR}
+
+
+class DrafterInputs(Section, prefix="drafter"):
     layers: int = whole(5, "Layers", "Deeper ones are accepted more, and cost more.", low=1, high=64, group=_GROUP)
     captured_layers: int = whole(
         5,
@@ -49,13 +55,6 @@ class DrafterInputs(Section):
         group=_GROUP,
         rare=True,
     )
-    built_for: dict[str, Any] | None = Field(
-        default=None, description="What the config that gave this recipe says of its own target."
+    built_for: dict[str, Any] | None = structured(
+        "What the config that gave this recipe says of its own target.", _read_sizes
     )
-
-    @field_validator("built_for")
-    @classmethod
-    def _check_sizes(cls, sizes: dict[str, Any] | None) -> dict[str, Any] | None:
-        if sizes is not None and not all(type(sizes.get(key)) is int and abs(sizes[key]) < 1e9 for key in _BUILT_FOR):
-            raise InputError(f"This must give {', '.join(_BUILT_FOR)} as whole numbers.")
-        return sizes and {key: sizes[key] for key in _BUILT_FOR}

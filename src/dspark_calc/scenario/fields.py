@@ -8,12 +8,11 @@ from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
-
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.scenario.names import options_named
 from dspark_calc.scenario.names import suggestion as suggestion
 from dspark_calc.scenario.numbers import write_number
+from dspark_calc.scenario.section import Section
 from dspark_calc.scenario.units import read_amount
 
 if TYPE_CHECKING:
@@ -181,7 +180,7 @@ def typed_text(value: object) -> str:
         case list() | tuple() if all(isinstance(item, str) for item in value):
             return ",".join(value)
         case list() | tuple() | dict():
-            return json.dumps(value, separators=(",", ":"), default=lambda row: row.model_dump(exclude_defaults=True))
+            return json.dumps(value, separators=(",", ":"), default=Section.stated)
     return str(value)
 
 
@@ -190,9 +189,12 @@ def as_typed(changes: Mapping[str, object]) -> dict[str, str]:
 
 
 def _declare(spec: Input, **limits: Any) -> Any:
-    info = Field(default=spec.default, title=spec.label, description=spec.help, **limits)
-    info.metadata.append(spec)
-    return info
+    described = {"title": spec.label, "description": spec.help, **limits}
+    return field(default=spec.default, metadata={"input": spec, "read": spec.read, **described})
+
+
+def required(declared: Any) -> Any:
+    return field(metadata=declared.metadata)
 
 
 def whole(
@@ -248,19 +250,28 @@ def text(
     return _declare(Input("lines" if lines else "text", default, label, help, high=longest, **place))
 
 
-class Section(BaseModel):
-    """One part of a scenario. To refuse a combination of fields, raise InputError from a model validator."""
+def structured(description: str, read: Callable[[Any], object], default: Callable[[], object] | None = None) -> Any:
+    """A field that holds JSON, and has no control. `read` gives the value to keep, or raises InputError."""
+    if default:
+        return field(default_factory=default, metadata={"description": description, "read": read})
+    optional = {"description": description, "read": lambda value: None if value is None else read(value)}
+    return field(default=None, metadata=optional)
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    @field_validator("*", mode="before")
-    @classmethod
-    def _read_as_typed(cls, value: object, info: ValidationInfo) -> object:
-        spec = inputs_of(cls).get(info.field_name or "")
-        return value if spec is None else spec.read(value)
+def json_object(value: object, read_each: Callable[[Any], Any] = lambda each: each) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{quoted(value)} is not a JSON object, in curly braces.")
+    return {key: read_each(each) for key, each in value.items()}
+
+
+def typed_inputs(value: object) -> dict[str, str]:
+    """Inputs as typed, by SECTION.FIELD."""
+    texts = json_object(value)
+    if others := [each for each in texts.values() if not isinstance(each, str)]:
+        raise InputError(f"{quoted(others[0])} must be text, in double quotes.")
+    return texts
 
 
 @cache
 def inputs_of(section: type[Section]) -> dict[str, Input]:
-    fields = section.model_fields.items()
-    return {name: spec for name, info in fields for spec in info.metadata if isinstance(spec, Input)}
+    return {name: each.metadata["input"] for name, each in section.declared().items() if "input" in each.metadata}

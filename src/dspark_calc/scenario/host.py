@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from dspark_calc.catalog.hardware import CPU, DEVICES
 from dspark_calc.engines import ENGINES, usual_engine
-from dspark_calc.scenario.fields import Section, number, whole
+from dspark_calc.scenario.fields import number, whole
+from dspark_calc.scenario.section import Section
 from dspark_calc.scenario.target import MAX_LAYERS
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _uses_host(scenario: "Scenario") -> bool:
     return CPU.id in scenario.serving.device or _can_offload(scenario)
 
 
-class HostInputs(Section):
+class HostInputs(Section, prefix="serving"):
     host_memory_gb: float | None = number(
         None,
         "Host memory",

@@ -3,13 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from pydantic import Field, field_validator
-
 from dspark_calc.catalog import drafter_ids
 from dspark_calc.core.errors import InputError, quoted
-from dspark_calc.core.jsontext import read_json_object
-from dspark_calc.scenario.fields import LONGEST_ID, Section, choice, text
+from dspark_calc.scenario.fields import LONGEST_ID, choice, json_object, structured, text
 from dspark_calc.scenario.numbers import read_number
+from dspark_calc.scenario.section import Section
 
 MOST_ADDED = 32
 LARGEST_COUNT = 2**53
@@ -91,7 +89,22 @@ def read_claim(claimed: str) -> Claim:
     return Claim(float(number * unit), last_digit, bool(match["byte_prefix"] or match["bytes"]), unit)
 
 
-class LedgerInputs(Section):
+def _read_added(value: object) -> dict[str, Any] | None:
+    records = json_object(value)
+    if len(records) > MOST_ADDED:
+        raise InputError(f"At most {MOST_ADDED} drafters can be added. Remove some first.")
+    if not all(_is_record(id, record) for id, record in records.items()):
+        raise InputError("These are not added checkpoints. Add them again, then copy the link.")
+    return records or None
+
+
+def _read_totals(totals: object) -> dict[str, Any]:
+    if not isinstance(totals, dict) or not _are_sound(totals):
+        raise InputError("These are not a checkpoint's totals. Read it in the Drafter view, then copy the link.")
+    return {key: totals[key] for key in (*_CHECKPOINT_TYPES, *_LATER_TYPES) if key in totals}
+
+
+class LedgerInputs(Section, prefix="ledger"):
     source: str = choice("planned", "Drafter", "Whose tensors to account for.", _SOURCES, group=_GROUP)
     packing: str | None = choice(
         None,
@@ -121,40 +134,20 @@ class LedgerInputs(Section):
         "nothing", "Compare with", "Shows what is equal and what differs.", _OTHERS, group=_GROUP
     )
     claimed: str = text("", "Claimed size", "From a model card: 82B, 615M or 41.3 GiB.", longest=60, group=_GROUP)
-    checkpoint: dict[str, Any] | None = Field(
-        default=None, description="The name and totals of a checkpoint, as `Ledger.changes` gives them."
+    checkpoint: dict[str, Any] | None = structured(
+        "The name and totals of a checkpoint, as `Ledger.changes` gives them.", _read_totals
     )
-    second_checkpoint: dict[str, Any] | None = Field(default=None, description="The same, of the one to compare with.")
-    added: dict[str, Any] | None = Field(
-        default=None, description="The checkpoints that were added as options, by id: each one's config or totals."
+    second_checkpoint: dict[str, Any] | None = structured("The same, of the one to compare with.", _read_totals)
+    added: dict[str, Any] | None = structured(
+        "The checkpoints that were added as options, by id: each one's config or totals.", _read_added
     )
 
-    @field_validator("added")
-    @classmethod
-    def _check_added(cls, records: dict[str, Any] | None) -> dict[str, Any] | None:
-        if records and len(records) > MOST_ADDED:
-            raise InputError(f"At most {MOST_ADDED} drafters can be added. Remove some first.")
-        if not all(_is_record(id, record) for id, record in (records or {}).items()):
-            raise InputError("These are not added checkpoints. Add them again, then copy the link.")
-        return records or None
-
-    @field_validator("claimed")
-    @classmethod
-    def _check_claim(cls, claimed: str) -> str:
-        if claimed:
-            read_claim(claimed)
-        return claimed
-
-    @field_validator("checkpoint", "second_checkpoint", mode="before")
-    @classmethod
-    def _read_totals(cls, totals: object) -> dict[str, Any] | None:
-        if isinstance(totals, str):
-            totals = read_json_object(totals, "The checkpoint's record", 10_000) if totals.strip() else None
-        if totals is None:
-            return None
-        if not isinstance(totals, dict) or not _are_sound(totals):
-            raise InputError("These are not a checkpoint's totals. Read it in the Drafter view, then copy the link.")
-        return {key: totals[key] for key in (*_CHECKPOINT_TYPES, *_LATER_TYPES) if key in totals}
+    def check(self) -> None:
+        try:
+            if self.claimed:
+                read_claim(self.claimed)
+        except InputError as refusal:
+            raise InputError(refusal.message, "ledger.claimed") from None
 
 
 def _is_record(id: str, record: object) -> bool:

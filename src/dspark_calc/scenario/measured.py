@@ -7,14 +7,13 @@ Before an entry is overwritten by that of another run, it is put away in `measur
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
-
-from pydantic import Field, field_validator
 
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes
 from dspark_calc.scenario import measurements as listed
-from dspark_calc.scenario.fields import Section, text, typed_text
+from dspark_calc.scenario.fields import json_object, structured, text, typed_inputs, typed_text
 from dspark_calc.scenario.measurements import (
     ACTION,
     DRAFT_TOKENS,
@@ -22,10 +21,10 @@ from dspark_calc.scenario.measurements import (
     EDITING,
     ENGINE,
     LOG,
-    RUNS,
     Measurement,
     paths,
 )
+from dspark_calc.scenario.section import Section
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
@@ -36,13 +35,13 @@ Setup = dict[str, str]
 Setups = dict[str, Setup]
 
 
-class MeasuredInputs(Section):
-    setups: Setups | None = Field(
-        default=None,
-        description="For each measured input whose setup has changed, the inputs as they were. Blank is no change.",
+class MeasuredInputs(Section, prefix="measured"):
+    setups: Setups | None = structured(
+        "For each measured input whose setup has changed, the inputs as they were. Blank is no change.",
+        lambda setups: json_object(setups, typed_inputs),
     )
-    runs: tuple[Measurement, ...] | None = Field(
-        default=None, description="Serving measurements beside those in the measured inputs. See serving.md."
+    runs: tuple[Measurement, ...] | None = structured(
+        "Serving measurements beside those in the measured inputs. See serving.md.", listed.read_list
     )
     editing: str = text(
         "",
@@ -54,13 +53,6 @@ class MeasuredInputs(Section):
         "Action on a measurement",
         "remove:ID, edit:ID or keep_figures, as the list's buttons give it. It acts once, and is never saved.",
     )
-
-    @field_validator("runs", mode="before")
-    @classmethod
-    def _is_within_limit(cls, runs: object) -> object:
-        if isinstance(runs, list | tuple) and len(runs) > listed.MAX_MEASUREMENTS:
-            raise InputError(f"A scenario holds at most {listed.MAX_MEASUREMENTS} measurements. Remove some.", RUNS)
-        return runs or None
 
 
 def _part(part: str, *groups: Iterable[str]) -> dict[str, str]:
@@ -141,7 +133,7 @@ def after_changes(before: Scenario, after: Scenario, entered: Collection[str]) -
     settled = _settled(before, after, entered, corrected.split())
     if settled.measured.editing == editing:
         return settled
-    return settled.model_copy(update={"measured": settled.measured.model_copy(update={"editing": editing})})
+    return replace(settled, measured=settled.measured.with_trusted({"editing": editing}))
 
 
 def _settled(before: Scenario, after: Scenario, entered: Collection[str], corrected: Collection[str]) -> Scenario:
@@ -156,9 +148,9 @@ def _settled(before: Scenario, after: Scenario, entered: Collection[str], correc
     left = [path for path in held if _is_left_behind(before, drifted, path, entered, moved)]
     runs = after.measured.runs or ()
     if left:
-        runs = listed.filed(before.model_copy(update={"measured": _section(before.measured.setups, runs)}), left)
+        runs = listed.filed(replace(before, measured=_section(before.measured.setups, runs)), left)
         blanks = {path.removeprefix("serving."): "" if path == LOG else None for path in left if path not in entered}
-        after = after.model_copy(update={"serving": after.serving.model_copy(update=blanks)})
+        after = replace(after, serving=after.serving.with_trusted(blanks))
     if before.serving.engine is None and (engine := after.serving.engine):
         runs = listed.merged(each if each.source == "trial" else _on_engine(each, engine) for each in runs)
     return _recorded(after, {path: setup for path, setup in setups.items() if path not in entered}, runs)
@@ -206,7 +198,7 @@ def parts_changed(scenario: Scenario, paths: Collection[str]) -> str:
 
 def _acted_on(before: Scenario, action: str, others: Changes) -> Scenario:
     """On a command line, the other changes either correct the measurement being edited, or enter the one named."""
-    before = before.model_copy(update={"measured": _section(before.measured.setups, before.measured.runs)})
+    before = replace(before, measured=_section(before.measured.setups, before.measured.runs))
     if any(action == f"edit:{each.id}" for each in listed.measurements_of(before)):
         opened = listed.acted_on(before, action)
         return opened.changed({EDITING: opened.measured.editing, **others})
@@ -246,7 +238,7 @@ def _moved(before: Scenario, after: Scenario) -> Setup:
 
 
 def _on_engine(measurement: Measurement, engine: str) -> Measurement:
-    return measurement.model_copy(update={"setup": {ENGINE: engine, **measurement.setup}})
+    return measurement.with_trusted({"setup": {ENGINE: engine, **measurement.setup}})
 
 
 def _recorded(scenario: Scenario, setups: Setups, runs: tuple[Measurement, ...] | None) -> Scenario:
@@ -261,7 +253,7 @@ def _recorded(scenario: Scenario, setups: Setups, runs: tuple[Measurement, ...] 
         if path in setups and scenario.value(path) not in (None, "")
     }
     measured = _section({path: setup for path, setup in differences.items() if setup}, runs)
-    return scenario if measured == scenario.measured else scenario.model_copy(update={"measured": measured})
+    return scenario if measured == scenario.measured else replace(scenario, measured=measured)
 
 
 def _section(setups: Setups | None, runs: tuple[Measurement, ...] | None) -> MeasuredInputs:

@@ -9,11 +9,10 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import MISSING
 from functools import lru_cache
 from statistics import fmean
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
-
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from dspark_calc.catalog.targets import PRESETS, is_another_model, preset_named
 from dspark_calc.core.errors import InputError, quoted
@@ -21,7 +20,21 @@ from dspark_calc.core.results import Changes, Range
 from dspark_calc.engines.logs import read_runs
 from dspark_calc.engines.output import Run
 from dspark_calc.scenario.drafter import DrafterInputs
-from dspark_calc.scenario.fields import inputs_of, typed_text
+from dspark_calc.scenario.fields import (
+    Input,
+    choice,
+    flag,
+    inputs_of,
+    json_object,
+    number,
+    required,
+    structured,
+    text,
+    typed_inputs,
+    typed_text,
+    whole,
+)
+from dspark_calc.scenario.section import Section
 from dspark_calc.scenario.serving import MAX_DRAFT_TOKENS, MAX_TOKENS, MAX_USERS, ServingInputs
 
 if TYPE_CHECKING:
@@ -50,7 +63,7 @@ HARDWARE += paths("serving", "host_memory_gb host_bandwidth_gb_s host_layers")
 CACHES = paths("serving", "kv_bits cached_prompt_share")
 DRAFTING = paths("serving", "drafter_bits adaptive_verification")
 TRAFFIC = paths("serving", "workload temperature thinking language")
-SHAPE = (*paths("drafter", " ".join(DrafterInputs.model_fields)), "training.start_from")
+SHAPE = (*paths("drafter", " ".join(DrafterInputs.declared())), "training.start_from")
 RECIPE = (*SHAPE, *paths("data", "samples epochs"), "training.anchors")
 CHECKPOINT = paths("ledger", "source published checkpoint")
 _OF_ANY_RUN = (*WEIGHTS, *HARDWARE, ENGINE, *CACHES)
@@ -60,55 +73,52 @@ _OF_A_SPEED = ("is_tpot", "speedup", "first_token_seconds", "failure")
 _SAME_SPEED, _SAME_LENGTH = 1.2, 1.08
 """Runs of one log whose figures lie within these factors are repeats."""
 
-_Ratio = Annotated[float, Field(ge=0.001, le=1000)]
-_Text = Annotated[str, Field(max_length=2000)]
+_LONGEST_TEXT = 2000
+_SOURCES = {"typed": "Typed", "log": "Engine output", "trial": "A trial"}
+_RATIO = Input("number", 1, "Speedup", "", low=0.001, high=1000)
 
 
-class Measurement(BaseModel):
+def _read_setup(value: object) -> dict[str, str]:
+    setup = typed_inputs(value)
+    if refused := [path for path, typed in setup.items() if path not in _SETUP or len(typed) > _LONGEST_TEXT]:
+        raise InputError(f"It cannot hold {quoted(refused[0])} as given.")
+    return setup
+
+
+def _read_speedup(value: object) -> tuple[Any, ...]:
+    ends: list[Any] = list(map(_RATIO.read, value)) if isinstance(value, list | tuple) else []
+    if len(ends) != 3 or ends != sorted(ends):
+        raise InputError("It must be a low end, a middle and a high end.")
+    return tuple(ends)
+
+
+class Measurement(Section, prefix="measurement"):
     """One run. Any of its results may be missing."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    drafter: str = required(text("", "Drafter", "As serving.drafter names it.", longest=_LONGEST_TEXT))
+    draft_tokens: int | None = whole(None, "Draft tokens", "", low=1, high=MAX_DRAFT_TOKENS)
+    users: int = required(whole(1, "Users", "On one replica.", low=1, high=MAX_USERS))
+    prompt_tokens: int = required(whole(0, "Prompt tokens", "", low=0, high=MAX_TOKENS))
+    answer_tokens: int = required(whole(1, "Answer tokens", "", low=1, high=MAX_TOKENS))
+    model: str = required(text("", "Model", "The target's name, and a digest of its config.", longest=_LONGEST_TEXT))
+    setup: dict[str, str] = required(
+        structured("Every other input that bears on it and is not blank, as typed.", _read_setup, default=dict)
+    )
+    source: str = required(choice("typed", "Source", "typed, log or trial.", _SOURCES))
 
-    drafter: _Text
-    """As `serving.drafter` names it."""
-    draft_tokens: Annotated[int, Field(ge=1, le=MAX_DRAFT_TOKENS)] | None = None
-    users: Annotated[int, Field(ge=1, le=MAX_USERS)]
-    """On one replica."""
-    prompt_tokens: Annotated[int, Field(ge=0, le=MAX_TOKENS)]
-    answer_tokens: Annotated[int, Field(ge=1, le=MAX_TOKENS)]
-    model: _Text
-    """The target's name, and a digest of its config."""
-    setup: dict[str, _Text]
-    """Every other input that bears on it and is not blank, as typed."""
-    source: Literal["typed", "log", "trial"]
-
-    tokens_per_second_per_user: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
-    is_tpot: bool = False
-    """That speed includes the pauses for other users' prefill."""
-    speedup: tuple[_Ratio, _Ratio, _Ratio] | None = None
-    """Of the whole answer, against a baseline on the same prompts: low, middle and high."""
-    first_token_seconds: Annotated[float, Field(gt=0, le=1e6)] | None = None
-    prompt_tokens_per_second: Annotated[float, Field(ge=0.001, le=1e7)] | None = None
-    accepted_length: Annotated[float, Field(ge=1, le=MAX_DRAFT_TOKENS + 1)] | None = None
-    kept_share: Annotated[float, Field(ge=0, le=1)] | None = None
-    drafted_per_step: Annotated[float, Field(ge=0, le=MAX_DRAFT_TOKENS)] | None = None
-    """By n-gram lookup, which often finds no draft."""
-    failure: _Text = ""
-    """Why it did not run."""
-
-    @field_validator("setup")
-    @classmethod
-    def _has_known_inputs(cls, setup: dict[str, str]) -> dict[str, str]:
-        if unknown := setup.keys() - _SETUP:
-            raise InputError(f"A measurement's setup cannot hold {quoted(min(unknown))}.")
-        return setup
-
-    @field_validator("speedup")
-    @classmethod
-    def _is_in_order(cls, speedup: tuple[float, ...] | None) -> tuple[float, ...] | None:
-        if speedup and list(speedup) != sorted(speedup):
-            raise InputError("A measurement's speedup must be its low end, its middle and its high end.")
-        return speedup
+    tokens_per_second_per_user: float | None = number(None, "Tokens/s per user", "", low=0.001, high=1e6)
+    is_tpot: bool = flag(False, "1 / TPOT", "That speed includes the pauses for other users' prefill.")
+    speedup: tuple[float, float, float] | None = structured(
+        "Of the whole answer, against a baseline on the same prompts: low, middle and high.", _read_speedup
+    )
+    first_token_seconds: float | None = number(None, "TTFT", "", low=1e-9, high=1e6)
+    prompt_tokens_per_second: float | None = number(None, "Prefill speed", "", low=0.001, high=1e7)
+    accepted_length: float | None = number(None, "Accepted length", "", low=1, high=MAX_DRAFT_TOKENS + 1)
+    kept_share: float | None = number(None, "Acceptance rate", "", low=0, high=1)
+    drafted_per_step: float | None = number(
+        None, "Drafted per step", "By n-gram lookup, which often finds no draft.", low=0, high=MAX_DRAFT_TOKENS
+    )
+    failure: str = text("", "Failure", "Why it did not run.", longest=_LONGEST_TEXT)
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -148,6 +158,26 @@ class Measurement(BaseModel):
         return {name: self.setup.get(name) for name in names if name != CHECKPOINT[-1]}
 
 
+def read_list(rows: object) -> tuple[Measurement, ...] | None:
+    if not isinstance(rows, list | tuple):
+        raise InputError(f"{quoted(rows)} is not a list of measurements, in square brackets.")
+    if len(rows) > MAX_MEASUREMENTS:
+        raise InputError(f"A scenario holds at most {MAX_MEASUREMENTS} measurements. Remove some.")
+    return tuple(row if isinstance(row, Measurement) else _read_row(json_object(row)) for row in rows) or None
+
+
+def _read_row(row: dict[str, Any]) -> Measurement:
+    declared = Measurement.declared()
+    if unknown := row.keys() - declared.keys():
+        raise InputError(f"A measurement has no field named {quoted(min(unknown))}.")
+    if missing := [name for name, each in declared.items() if each.default is MISSING and name not in row]:
+        raise InputError(f"A measurement lacks its {missing[0]}.")
+    try:
+        return Measurement(**row)
+    except InputError as refusal:
+        raise InputError(str(refusal)) from None
+
+
 def measurements_of(scenario: Scenario) -> tuple[Measurement, ...]:
     """All of them, the oldest first. Raises InputError for engine output that cannot be read."""
     return merged([*(scenario.measured.runs or ()), *(each for path in ENTRIES for each in entered(scenario, path))])
@@ -172,7 +202,7 @@ def with_measurement(
         first_token_seconds=first_token_seconds,
         accepted_length=None if scenario.serving.drafter == BASELINE else accepted_length,
         speedup=speedup and (speedup.low, speedup.middle, speedup.high),
-        failure=failure[:2000],
+        failure=failure[:_LONGEST_TEXT],
         source=source,
     )
     return scenario.changed(_replacing(scenario, new, [new]))
@@ -183,7 +213,7 @@ def without_speeds(scenario: Scenario) -> Scenario:
     if not (found := measurements_of(scenario)):
         return scenario
     blanks = {"tokens_per_second_per_user": None, "speedup": None, "failure": ""}
-    lengths = [each.model_copy(update=blanks) for each in found if each.has_length]
+    lengths = [each.with_trusted(blanks) for each in found if each.has_length]
     return scenario.changed(dict.fromkeys(ENTRIES) | {RUNS: lengths})
 
 
@@ -238,7 +268,7 @@ def merged(measurements: Iterable[Measurement]) -> tuple[Measurement, ...]:
             given["source"] = old.source if old.has_speed else new.source
         if new.has_length:
             given |= {"accepted_length": new.accepted_length, "kept_share": new.kept_share}
-        by_key[new.key] = old.model_copy(update=given)
+        by_key[new.key] = old.with_trusted(given)
     return tuple(by_key.values())
 
 
@@ -318,7 +348,7 @@ def digest(text: str) -> str:
 def _model(inputs: Callable[[str], str]) -> str:
     """A model that was only given another name is the same model."""
     name, shape_of, config = map(inputs, MODEL)
-    return f"{shape_of or name} {digest(config)}"
+    return f"{shape_of or name} {digest(config)}".lstrip()
 
 
 def _setup_paths(drafter: str) -> tuple[str, ...]:
@@ -355,10 +385,10 @@ def _read_measurement(
     }
     try:
         return Measurement(**values | {name: value for name, value in stated if value is not None})
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0]).replace("_", " ")
-        raise InputError(f"This gives {quoted(first['input'])} for the {name}, which cannot be right.", field) from None
+    except InputError as refusal:
+        name = (refusal.field or "").partition(".")[2]
+        given, label = (values | dict(stated))[name], name.replace("_", " ")
+        raise InputError(f"This gives {quoted(given)} for the {label}, which cannot be right.", field) from None
 
 
 def _of_run(run: Run, inputs: Callable[[str], str], *, drafting: bool) -> Measurement:
@@ -422,4 +452,4 @@ def _are_repeats(group: Sequence[Measurement]) -> bool:
 def _mean(repeats: Sequence[Measurement]) -> Measurement:
     names = ("tokens_per_second_per_user", "prompt_tokens_per_second", "accepted_length")
     figures = {name: [getattr(each, name) for each in repeats if getattr(each, name)] for name in names}
-    return merged(repeats)[0].model_copy(update={name: fmean(found) for name, found in figures.items() if found})
+    return merged(repeats)[0].with_trusted({name: fmean(found) for name, found in figures.items() if found})

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import Field
-
-from dspark_calc.scenario.fields import Section, typed_text
+from dspark_calc.scenario.fields import json_object, structured, typed_inputs, typed_text
+from dspark_calc.scenario.section import Section
 
 PARKED = "overrides.parked"
 OVERRIDES = {
@@ -29,9 +28,10 @@ OVERRIDES = {
 }
 
 
-class OverrideInputs(Section):
-    parked: dict[str, dict[str, str]] | None = Field(
-        default=None, description="By device: the memory, rates and price typed for it before another was chosen."
+class OverrideInputs(Section, prefix="overrides"):
+    parked: dict[str, dict[str, str]] | None = structured(
+        "By device: the memory, rates and price typed for it before another was chosen.",
+        lambda parked: json_object(parked, typed_inputs),
     )
 
 

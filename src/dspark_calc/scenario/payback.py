@@ -2,7 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
-from dspark_calc.scenario.fields import Condition, Placement, Section, choice, flag, number, text, whole
+from dspark_calc.scenario.fields import (
+    Condition,
+    Placement,
+    choice,
+    flag,
+    number,
+    text,
+    whole,
+)
+from dspark_calc.scenario.section import Section
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
@@ -57,7 +66,7 @@ def _saved(label: str, help: str, *, rare: bool = False) -> Any:
     return number(None, label, help, low=-limit, high=limit, unit="s", group=_VALUE, rare=rare, when=_counts_waiting)
 
 
-class PaybackInputs(Section):
+class PaybackInputs(Section, prefix="payback"):
     include_training: bool = flag(
         True, "Include training", "Adds Train's bill. A published or bundled drafter has none.", group=_COSTS
     )

@@ -6,8 +6,16 @@ from typing import TYPE_CHECKING, Any
 from dspark_calc.catalog import drafter_ids, small_model_ids
 from dspark_calc.catalog.hardware import DEVICES, LINKS
 from dspark_calc.engines import ENGINES
-from dspark_calc.scenario.fields import Section, choice, choices, flag, number, text, whole
+from dspark_calc.scenario.fields import (
+    choice,
+    choices,
+    flag,
+    number,
+    text,
+    whole,
+)
 from dspark_calc.scenario.host import HostInputs
+from dspark_calc.scenario.section import Section
 
 if TYPE_CHECKING:
     from dspark_calc.scenario import Scenario
@@ -70,7 +78,7 @@ def _is_sold_in_sizes(scenario: "Scenario") -> bool:
     return any(DEVICES[device].memory_choices_gb for device in scenario.serving.device)
 
 
-class _HardwareInputs(Section):
+class _HardwareInputs(Section, prefix="serving"):
     device: tuple[str, ...] = choices(
         ("h100_sxm",),
         "Device",
@@ -125,7 +133,7 @@ class _HardwareInputs(Section):
     tflops: float | None = _rating("Compute rate", "Dense BF16, of one device, as rated.", "TFLOPS", 1, 1e6)
 
 
-class ServingInputs(HostInputs, _HardwareInputs):
+class ServingInputs(HostInputs, _HardwareInputs, prefix="serving"):
     users: int = whole(1, "Users", "Concurrency: requests in flight at once.", low=1, high=MAX_USERS, group=_LOAD)
     replicas: int = whole(
         1, "Replicas", "Copies of the model that share those users.", low=1, high=MAX_DEVICES, group=_LOAD, rare=True

@@ -4,10 +4,9 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import Field
-
 from dspark_calc.catalog.targets import PRESETS, is_preset, preset_named
-from dspark_calc.scenario.fields import Section, choice, flag, number, text, whole
+from dspark_calc.scenario.fields import choice, flag, json_object, number, structured, text, whole
+from dspark_calc.scenario.section import Section
 
 MAX_LAYERS = 4096
 MAX_EXPERTS = 65_536
@@ -27,10 +26,10 @@ _PAPERS_TARGET = "Qwen/Qwen3-4B"
 OWN_SHAPE = "your own"
 
 
-class TargetInputs(Section):
+class TargetInputs(Section, prefix="target"):
     name: str = text(_PAPERS_TARGET, "Name", "The model's id on its hub, or any name.", group="Target", rare=True)
-    config: dict[str, Any] = Field(
-        default_factory=PRESETS[_PAPERS_TARGET].copy, description="The keys of its config.json that bear on its size."
+    config: dict[str, Any] = structured(
+        "The keys of its config.json that bear on its size.", json_object, default=PRESETS[_PAPERS_TARGET].copy
     )
     shape_of: str = text(
         "", "Shape of", "Set when only the name is changed: the model whose config this is. Blank is the named one."
@@ -93,7 +92,7 @@ def _size(label: str, help: str, high: int, low: int = 1) -> Any:
     return whole(None, label, help, low=low, high=high, group=_TYPED)
 
 
-class TypedTarget(Section):
+class TypedTarget(Section, prefix="typed"):
     """A target given as numbers. It is no part of a scenario: `target.typed_target` turns it into a config."""
 
     family: str | None = choice(

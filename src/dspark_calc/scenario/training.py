@@ -1,14 +1,13 @@
 """The data, the trainer and the hardware that it runs on. A blank override takes the catalog's figure."""
 
-from typing import Any, Self, Unpack
-
-from pydantic import model_validator
+from typing import Any, Unpack
 
 from dspark_calc.catalog import warm_start_ids
 from dspark_calc.catalog.hardware import ACCELERATORS, LINKS, STORAGE
 from dspark_calc.catalog.trainers import TRAINER_CARDS, trainers_taking
 from dspark_calc.core.errors import InputError
-from dspark_calc.scenario.fields import Placement, Section, choice, flag, number, text, whole
+from dspark_calc.scenario.fields import Placement, choice, flag, number, text, whole
+from dspark_calc.scenario.section import Section
 
 TRAINER_NAMES = {id: card.name for id, card in TRAINER_CARDS.items()} | {"rule_of_thumb": "Rule of thumb"}
 MAX_SAMPLES = 10**10
@@ -46,7 +45,7 @@ def _large(label: str, help: str, unit: str, low: float, high: float, **place: U
     return number(None, label, help, low=low, high=high, unit=unit, thousands=True, **place)
 
 
-class DataInputs(Section):
+class DataInputs(Section, prefix="data"):
     samples: int = whole(1_339_825, "Samples", "Conversations.", low=1, high=MAX_SAMPLES, **_DATA)
     mean_tokens: float = number(
         923,
@@ -79,18 +78,16 @@ class DataInputs(Section):
         rare=True,
     )
 
-    @model_validator(mode="after")
-    def _mean_within_longest(self) -> Self:
+    def check(self) -> None:
         if self.mean_tokens > self.max_tokens:
             raise InputError(
                 f"The mean length, {self.mean_tokens:,.10g}, is above the longest sample, {self.max_tokens:,}. "
                 "Lower the mean or raise the longest.",
                 "data.mean_tokens",
             )
-        return self
 
 
-class TrainingInputs(Section):
+class TrainingInputs(Section, prefix="training"):
     trainer: str = choice("deepspec", "Trainer", "", TRAINER_NAMES, **_TRAINER)
     start_from: str | None = choice(
         None,

@@ -289,7 +289,7 @@ def deployment_of(
     correction: Correction = UNCORRECTED,
 ) -> Deployment:
     """A drafter bears on it only by pushing more of the target into host memory."""
-    load, network = inputs.model_copy(update=_ANY_DRAFTER), network_of(target, weights)
+    load, network = inputs.with_trusted(_ANY_DRAFTER), network_of(target, weights)
     whole = _shared(load, network, engine, Placement(), correction)
     if not (engine.offloads and whole.cluster.has_host_memory):
         return whole

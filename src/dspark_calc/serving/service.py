@@ -85,7 +85,7 @@ class Service:
         """Those of one replica."""
         inputs = self.scenario.serving
         own = {"users": inputs.users_per_replica, "draft_tokens": self.draft_tokens or None}
-        return inputs.model_copy(update=_UNMEASURED | own)
+        return inputs.with_trusted(_UNMEASURED | own)
 
     @property
     def draft_tokens(self) -> int:

@@ -11,7 +11,6 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.jsontext import decoded, read_json_object
 from dspark_calc.core.places import other_kind
 from dspark_calc.core.tensors import params_by
-from dspark_calc.scenario import read_section
 from dspark_calc.scenario.target import TargetInputs, is_built_in
 from dspark_calc.target.build import build_target
 from dspark_calc.target.keys import FIELD
@@ -53,7 +52,7 @@ def read_config(source: bytes | str, name: str = "") -> TargetInputs:
 
 def target_inputs(document: dict[str, Any], name: str = "") -> TargetInputs:
     # Not _name_or_path: in a fine-tune's config that is often its base model, or a private folder.
-    return read_section(TargetInputs, "target", {"name": name, "config": build_target(document).config})
+    return TargetInputs(name=name, config=dict(build_target(document).config))
 
 
 def target_of(inputs: TargetInputs) -> Target:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from dspark_calc.core.errors import InputError
+from dspark_calc.scenario.fields import inputs_of
 from dspark_calc.scenario.target import TargetInputs, TypedTarget
 from dspark_calc.target.gguf import SECTION
 from dspark_calc.target.keys import FIELD, Keys
@@ -61,13 +62,13 @@ def typed_target(values: TypedTarget, start: TargetInputs | None = None) -> Targ
     name, config = (start.name, start.config) if start else (TYPED_NAME, {})
     before = typed_values(config) if start and SECTION not in config else {}
     if not values.experts:
-        values = values.model_copy(update={"top_k": None, "expert_width": None})
+        values = values.with_trusted({"top_k": None, "expert_width": None})
     keeps_layout = bool(before) and not values.family and bool(values.experts) == bool(before.get("experts"))
     needed = ["hidden_size", "layers", "heads", "vocab_size"]
     needed += ["top_k", "expert_width"] if values.experts else ["ffn_width"]
     for field in needed:
         if not getattr(values, field) and (field in before or not keeps_layout):
-            label = TypedTarget.model_fields[field].title
+            label = inputs_of(TypedTarget)[field].label
             raise InputError(f"{label} is needed. Enter a whole number from 1.", f"typed.{field}")
     sizes: dict[str, int] = {field: size for field in _KEYS if (size := getattr(values, field))}
     _check_proportions(sizes, needs_head_size="head_dim" in before or not keeps_layout)

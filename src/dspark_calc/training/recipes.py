@@ -319,9 +319,9 @@ def recipe_steps(
     }
     if inputs.ownership == "owned" and inputs.usd_per_kwh is None:
         start["training.usd_per_kwh"] = judged("training.usd_per_kwh")
-    traffic = _DEFAULTS.serving.model_copy(update={name: getattr(scenario.serving, name) for name in _TRAFFIC})
-    unread = {"serving": traffic, "payback": _DEFAULTS.payback, "ledger": _DEFAULTS.ledger}
-    bare = scenario.model_copy(update=unread).changed({**start, "training.budget_usd": None})
+    traffic = _DEFAULTS.serving.with_trusted({name: getattr(scenario.serving, name) for name in _TRAFFIC})
+    bare = replace(scenario, serving=traffic, payback=_DEFAULTS.payback, ledger=_DEFAULTS.ledger)
+    bare = bare.changed({**start, "training.budget_usd": None})
     samples = int(PAPER_BUDGET.samples) if most_samples is None else most_samples
     own, rentals = _own_tiers(bare.training), _rental_tiers(bare.training)
     if start_from and own:

@@ -22,4 +22,4 @@ def _row(path: str, scenario: Scenario) -> Row:
         unit = f", in {spec.unit}" if spec.unit else ""
         return Row([path, f"{spec.label}{unit}. {spec.help}".rstrip(), typed_text(scenario.value(path)), spec.allowed])
     section, name = path.split(".")
-    return Row([path, SECTIONS[section].model_fields[name].description or "", "", "a JSON object"])
+    return Row([path, SECTIONS[section].declared()[name].metadata["description"], "", "a JSON object"])

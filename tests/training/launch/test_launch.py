@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -202,7 +203,7 @@ def test_an_odd_name_arrives_unchanged(trainer, name, words):
 def test_a_name_that_a_trainer_would_interpret_is_left_out(trainer, name):
     # Past the field's own cleaning, as a caller of the library may come.
     start = scenario(trainer)
-    plan = launch_plan(start.model_copy(update={"target": start.target.model_copy(update={"name": name})}))
+    plan = launch_plan(replace(start, target=start.target.with_trusted({"name": name})))
     assert named_target(plan) == "set-by-the-command"
     assert "TARGET" in [each.name for each in plan.settings if not each.value]
 
@@ -210,7 +211,7 @@ def test_a_name_that_a_trainer_would_interpret_is_left_out(trainer, name):
 @given(st.sampled_from(TRAINERS), st.text(st.characters(codec="utf-8"), max_size=30))
 def test_no_name_changes_the_rest_of_a_config(trainer, name):
     start = scenario(trainer)
-    plan = launch_plan(start.model_copy(update={"target": start.target.model_copy(update={"name": name})}))
+    plan = launch_plan(replace(start, target=start.target.with_trusted({"name": name})))
     assert named_target(plan) in (name, "set-by-the-command")
     assert config(plan).keys() == config(launch_plan(start)).keys()
 
