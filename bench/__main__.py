@@ -88,7 +88,7 @@ def speed_rows(rounds: Rounds) -> Iterator[Row]:
     share = median(cold_ms) / stock_ms
     yield Row("First live result, cold", f"{spread(cold_ms)}, {share:.2f} of stock", "at most 0.70", share <= 0.70)
     fetched_mb = max(first.fetched_bytes for first in rounds.first) / 1e6
-    yield Row("Fetched until then", f"{fetched_mb:.2f} MB", "at most 7.3 MB", fetched_mb <= 7.3)
+    yield Row("Fetched until then", f"{fetched_mb:.2f} MB", "at most 6 MB", fetched_mb <= 6)
     for view, edits in rounds.edits.items():
         times_ms, sections_ms = [edit.figures_ms for edit in edits], median(edit.sections_ms for edit in edits)
         times_faster = stock_ms / median(times_ms)

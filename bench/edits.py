@@ -14,6 +14,7 @@ EDITED = {
 }
 # Long enough for the page to begin its comparisons and sweeps, which the next keystroke then interrupts.
 TYPING_PAUSE_MS = 200
+EDITS_PER_SEARCH = 50
 FIGURES = "[...document.querySelectorAll('[data-figure]')].map((figure) => figure.dataset.value).join()"
 AWAIT_KEYSTROKE = f"""(control, leadingDigits) => {{
   control.focus();
@@ -91,18 +92,20 @@ def edit_times_ms(page: Page, view: str, count: int) -> list[EditTime]:
     return times
 
 
-def search_times_ms(page: Page, count: int) -> list[float]:
+def search_times_ms(page: Page, count: int, searches_so_far: int = 0) -> list[float]:
     """Until Decide has its searched options too. The edited field bears on every recipe, so no search is reused."""
     show_view(page, "decide")
     name, first = EDITED["decide"]
     times = []
-    for value in range(2 * first, 2 * first + count):
+    for value in range(2 * first + searches_so_far, 2 * first + searches_so_far + count):
         page.locator("[aria-busy]").first.wait_for(state="detached")
         times.append(float(page.locator(f'[name="{name}"]').evaluate(AWAIT_SEARCH, value)))
     return times
 
 
 def edit_every_view(page: Page, count: int, edits_so_far: int) -> None:
+    """Quick edits drop the searches, so some are left to finish."""
+    search_times_ms(page, count // EDITS_PER_SEARCH, edits_so_far // EDITS_PER_SEARCH)
     for view, (name, first) in EDITED.items():
         show_view(page, view)
         start = first + edits_so_far // len(EDITED)

@@ -21,13 +21,15 @@ let shownAnswer;
  */
 export function submit(edit, step, typedIn) {
   state.addEdit(edit, typedIn);
+  // Python starts on it while the page does its own part.
+  const refresh = latestRefresh = recompute(step);
   controls.showTexts(state.texts);
   if (step !== undefined && !root.hasAttribute("data-ready")) {
     root.toggleAttribute("data-unanswered-edit", true);
     record();
   }
   document.dispatchEvent(new CustomEvent("dspark:edited", { detail: edit }));
-  return latestRefresh = recompute(step);
+  return refresh;
 }
 
 /** Set fields by SECTION.FIELD, as a button does. */

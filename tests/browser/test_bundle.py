@@ -60,7 +60,7 @@ def test_the_downloads_keep_to_their_budgets(host, open_page):
     open_page(host.url)
     sizes = {target: size for target, size in host.bodies if size and "/vendor/" not in target}
     assert sum(size for target, size in sizes.items() if "/python/" not in target) <= 100_000
-    assert 5_000_000 < sum(sizes.values()) <= 7_300_000
+    assert 5_000_000 < sum(sizes.values()) <= 6_000_000
 
 
 def test_the_same_source_builds_the_same_release(dist, running_hub, tmp_path):

@@ -7,7 +7,7 @@ from dspark_calc.catalog.datasets import DATASETS
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.jsontext import decoded
 from dspark_calc.page.edits import Edit, Edited, blank_form, edited, form_of
-from dspark_calc.page.form import Texts, accepted_scenario, form_values, read_form
+from dspark_calc.page.form import ACCEPTED, Texts, accepted_scenario, form_values, read_form
 from dspark_calc.page.problems import all_problems
 from dspark_calc.page.target_card import draft_feedback, target_card
 from dspark_calc.render.blocks import Pieces, finish
@@ -31,7 +31,8 @@ def update(
     now, reply = _after_edits(texts, edits)
     scenario, (problems, readings) = read_form(now.texts)
     draft_problems, draft_readings = draft_feedback(now.texts)
-    problems, accepted = problems or dict(now.problems), accepted_scenario(now.texts)
+    problems = problems or dict(now.problems)
+    accepted = scenario if scenario and now.texts[ACCEPTED] == "{}" else accepted_scenario(now.texts)
     reply |= {"readings": readings | draft_readings, "hidden": hidden_inputs(accepted), "notes": field_notes(accepted)}
     if scenario is None or problems:
         reply["link"] = document_link(typed_document({path: now.texts[path] for path in PATHS}), view)
