@@ -7,7 +7,7 @@ import pytest
 
 import dspark_calc as dc
 from dspark_calc.trial.bench import Sizes, TimeIsUp
-from dspark_calc.trial.choosing import next_users
+from dspark_calc.trial.choosing import TIE, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.machine import Found, device_changes
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
@@ -64,6 +64,11 @@ def test_it_climbs_to_a_k_that_the_model_did_not_expect_without_trying_them_all(
     winner = search.winner()
     assert (stop, winner.id) == ("clear", DSPARK) and peak(best_k, 3)(winner.draft_tokens) >= 3 / 1.03
     assert sum(drafter == DSPARK for drafter, _, _ in engine.started) <= 4
+
+
+def test_a_k_between_two_close_runs_is_in_less_doubt_than_one_beyond_them():
+    hopes = other_draft_lengths("any", {5: 1.99, 7: 2}, range(1, 9), lambda k: 2)
+    assert [hope.draft_tokens for hope in hopes if hope.most > 2 * TIE] == [8]
 
 
 def test_a_tie_goes_to_the_simpler_option():

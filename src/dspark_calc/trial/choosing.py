@@ -48,13 +48,17 @@ def other_draft_lengths(
     above = min((each for each in measured if each > best), default=offered.stop)
     for drafted in range(max(below + 1, offered.start), above):
         if drafted not in measured:
-            doublings = min(abs(math.log2((drafted + 1) / (each + 1))) for each in measured)
+            sides = (below, best) if drafted < best else (best, above)
+            # Between two runs, the error of a line through them grows with the product of the distances.
+            doublings = math.prod(
+                min(abs(math.log2((drafted + 1) / (each + 1))), 1) for each in sides if each in measured
+            )
             expected = hoped = expected_at(drafted)
             if expected and not (below if drafted < best else above in measured):
                 # No run on this side has shown a fall. After a climb toward it, the model's fall is not believed.
                 expected = max(expected, measured[best]) if len(measured) > 1 else expected
                 hoped = max(expected, math.sqrt(expected * measured[best]))
-            yield Hope(option, drafted, expected, hoped * (1 + judged("trial.k_doubt") * min(doublings, 1)))
+            yield Hope(option, drafted, expected, hoped * (1 + judged("trial.k_doubt") * doublings))
 
 
 def next_users(speeds: Mapping[int, float], floor: float, expected: int, most: int) -> int | None:
