@@ -159,6 +159,7 @@ class TestMoney:
         report = shown(trained, "payback")
         assert not decision.choice.is_paid and sum(dc.plan_payback(trained).net_by_year) > 0
         assert report.sentence.startswith(f"Training does not repay: against {decision.recommended}")
+        assert all(each.tone != "good" and "against plain decoding" in each.detail for each in report.figures[:3])
         [offer] = [notice for notice in report.notices if notice.code == "free_drafter"]
         assert f"That is for {decision.recommended}" in shown(trained.changed(offer.changes), "payback").sentence
 

@@ -5,8 +5,8 @@ import pytest
 from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import config_changes, plan_drafter, preset_changes
+from dspark_calc.drafter.mismatches import mismatch_notices
 from dspark_calc.drafter.published import PUBLISHED, with_own_shape
-from dspark_calc.drafter.recipes import mismatch_notices
 from dspark_calc.scenario import Scenario
 from dspark_calc.target import MissingKeys, read_config, target_of
 

@@ -4,7 +4,7 @@ from dspark_calc.acceptance.budget import PAPER_BUDGET, Budget
 from dspark_calc.acceptance.estimate import Effect, Estimate
 from dspark_calc.acceptance.existing import LOOKUP_DRAFT_TOKENS, existing_length
 from dspark_calc.acceptance.planned import LearningCurve, estimate_length
-from dspark_calc.acceptance.recipe import ENOUGH_STEPS
+from dspark_calc.acceptance.shortfalls import ENOUGH_STEPS
 
 __all__ = [
     "ENOUGH_STEPS",

@@ -9,7 +9,7 @@ from dspark_calc.acceptance.estimate import Effect, Estimate, Shifts, combined, 
 from dspark_calc.acceptance.existing import existing_length, trained_tokens_of
 from dspark_calc.acceptance.fitted import Constants
 from dspark_calc.acceptance.paper import curve_for, drafting_method
-from dspark_calc.acceptance.recipe import (
+from dspark_calc.acceptance.shortfalls import (
     depth_effects,
     effective_samples,
     shape_effects,

@@ -6,7 +6,7 @@ from dspark_calc.acceptance.budget import PAPER_BUDGET, Budget
 from dspark_calc.acceptance.estimate import Effect, Estimate, Shifts, combined
 from dspark_calc.acceptance.fitted import FITTED, Constants
 from dspark_calc.acceptance.learning import FromScratch, WarmStart
-from dspark_calc.acceptance.recipe import sample_worth, step_effects
+from dspark_calc.acceptance.shortfalls import sample_worth, step_effects
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Notice, Range

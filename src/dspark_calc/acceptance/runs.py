@@ -20,7 +20,7 @@ from dspark_calc.target import Target
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Run:
+class LengthRun:
     """One checkpoint on one benchmark. None is what the source does not state."""
 
     series: int
@@ -57,10 +57,10 @@ class Run:
 
 
 @cache
-def measured_runs() -> tuple[Run, ...]:
+def measured_runs() -> tuple[LengthRun, ...]:
     catalog = load("acceptance_runs")
     return tuple(
-        Run(
+        LengthRun(
             **{key: value for key, value in series.items() if key not in ("method", "assumed", "checkpoints")},
             **{key: value for key, value in checkpoint.items() if key != "lengths"},
             series=number,
@@ -100,7 +100,7 @@ def comparable_runs(scenario: Scenario, target: Target, drafter: Drafter, budget
 @cache
 def _checkpoints(method: Method, workload: str) -> list[tuple[ComparableRun, float]]:
     """With the shift that is left to its training. Benchmarks of this workload stand for it, where it has any."""
-    by_checkpoint: dict[tuple[int, int, float], list[Run]] = {}
+    by_checkpoint: dict[tuple[int, int, float], list[LengthRun]] = {}
     for run in measured_runs():
         if run.method is method:
             by_checkpoint.setdefault((run.series, run.samples, run.epochs), []).append(run)
@@ -114,7 +114,7 @@ def _checkpoints(method: Method, workload: str) -> list[tuple[ComparableRun, flo
     return checkpoints
 
 
-def _training_shift(run: Run) -> float:
+def _training_shift(run: LengthRun) -> float:
     curves = []
     for workload in run.workloads:
         traffic = combined(

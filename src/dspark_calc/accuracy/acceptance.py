@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dspark_calc.acceptance import Estimate
 from dspark_calc.acceptance.paper import paper_curve, workloads_of
-from dspark_calc.acceptance.runs import Run, measured_runs
+from dspark_calc.acceptance.runs import LengthRun, measured_runs
 from dspark_calc.accuracy.acceptance_fit import estimates_of, fitted_runs, inputs_of, with_range
 from dspark_calc.accuracy.acceptance_reports import Report, left_out_estimates, reports
 from dspark_calc.accuracy.scoring import Prediction, Score, score, without_range
@@ -19,7 +19,7 @@ SMALL_RUN_SAMPLES = 100_000
 
 
 class ScoredRun(NamedTuple):
-    run: Run
+    run: LengthRun
     prediction: Prediction
     papers: Prediction
     """Always taking the paper's figure for the method, workload and k."""
@@ -49,7 +49,7 @@ def _predictions(
     return Prediction(group, measured, Range(*ends)), without_range(group, measured, papers)
 
 
-def _scored(run: Run, estimates: Sequence[Estimate]) -> ScoredRun:
+def _scored(run: LengthRun, estimates: Sequence[Estimate]) -> ScoredRun:
     return ScoredRun(run, *_predictions(run.group, run.length, estimates, run.method, run.workload))
 
 
@@ -77,7 +77,7 @@ def _scored_report(report: Report, workload: str) -> ScoredReport:
 @cache
 def scored_after_pilots(*, more_samples: bool) -> tuple[ScoredRun, ...]:
     """Each series' longest run, with each earlier checkpoint on the same benchmark as its pilot."""
-    series: dict[tuple[int, str, float], list[Run]] = {}
+    series: dict[tuple[int, str, float], list[LengthRun]] = {}
     for run in sorted(fitted_runs(), key=lambda run: (run.samples, run.epochs)):
         series.setdefault((run.series, run.benchmark, run.temperature), []).append(run)
     return tuple(
@@ -91,7 +91,7 @@ def scored_after_pilots(*, more_samples: bool) -> tuple[ScoredRun, ...]:
     )
 
 
-def _after_pilot(run: Run, pilot: Run) -> ScoredRun:
+def _after_pilot(run: LengthRun, pilot: LengthRun) -> ScoredRun:
     entered = {
         "training.pilot_samples": pilot.samples,
         "training.pilot_epochs": round(pilot.epochs),
@@ -104,10 +104,10 @@ def _after_pilot(run: Run, pilot: Run) -> ScoredRun:
 def summaries() -> dict[str, Summary]:
     """By an id of the lengths that each covers: of drafters to be trained, and then of those that exist."""
 
-    def where(holds: Callable[[Run], bool], *, in_detail: bool = True) -> Sequence[ScoredRun]:
+    def where(holds: Callable[[LengthRun], bool], *, in_detail: bool = True) -> Sequence[ScoredRun]:
         return [each for each in scored_runs(in_detail=in_detail) if each.run.workload != "agent" and holds(each.run)]
 
-    def is_small(run: Run) -> bool:
+    def is_small(run: LengthRun) -> bool:
         return run.samples < SMALL_RUN_SAMPLES
 
     classes: dict[str, Sequence[ScoredRun | ScoredReport]] = {

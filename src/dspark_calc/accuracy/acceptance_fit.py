@@ -14,8 +14,8 @@ from dspark_calc.acceptance import Budget, Estimate, LearningCurve
 from dspark_calc.acceptance.curve import shift_to_mean
 from dspark_calc.acceptance.fitted import Constants
 from dspark_calc.acceptance.paper import paper_curve
-from dspark_calc.acceptance.recipe import training_shift
-from dspark_calc.acceptance.runs import Run, measured_runs
+from dspark_calc.acceptance.runs import LengthRun, measured_runs
+from dspark_calc.acceptance.shortfalls import training_shift
 from dspark_calc.catalog import load
 from dspark_calc.core.results import Changes
 from dspark_calc.drafter import Drafter, planned_drafter
@@ -33,7 +33,7 @@ RANGE_SHARE = 0.85
 """Of the runs, which the range is to hold: more than the 80% that it promises, since new sources stray further."""
 
 
-def inputs_of(run: Run, *, in_detail: bool = True) -> Changes:
+def inputs_of(run: LengthRun, *, in_detail: bool = True) -> Changes:
     """What a user would type for this run. Without detail: no batch, anchors, sample length or draft vocabulary."""
     stated = {
         "training.global_batch": run.batch,
@@ -69,11 +69,11 @@ def _setup(changes: tuple[tuple[str, object], ...], method_id: str, epochs: floa
     return _Setup(scenario, target_of(scenario.target), drafter, budget)
 
 
-def _setups(run: Run, inputs: Changes) -> list[_Setup]:
+def _setups(run: LengthRun, inputs: Changes) -> list[_Setup]:
     return [_setup((*inputs.items(), ("serving.workload", each)), run.method.id, run.epochs) for each in run.workloads]
 
 
-def estimates_of(run: Run, constants: Constants, inputs: Changes) -> list[Estimate]:
+def estimates_of(run: LengthRun, constants: Constants, inputs: Changes) -> list[Estimate]:
     """One for each of its workloads, by the path that Train takes."""
     return [
         LearningCurve(scenario, target, drafter, constants).estimate(budget)
@@ -81,7 +81,7 @@ def estimates_of(run: Run, constants: Constants, inputs: Changes) -> list[Estima
     ]
 
 
-def fitted_runs(without: str = "") -> list[Run]:
+def fitted_runs(without: str = "") -> list[LengthRun]:
     """Tool calls are scored apart: they say more about their benchmark than about the training."""
     return [run for run in measured_runs() if run.group != without and run.workload != "agent"]
 
@@ -107,7 +107,7 @@ def fit(without: str = "") -> Constants:
 
 
 @cache
-def _left_out_error(run: Run) -> float:
+def _left_out_error(run: LengthRun) -> float:
     estimates = estimates_of(run, fit(run.group), inputs_of(run))
     return abs(math.log(run.length / fmean(each.length.middle for each in estimates)))
 
@@ -119,7 +119,7 @@ def with_range(without: str = "") -> Constants:
     return fit(without)._replace(error=_left_out_error(runs[bisect(weights, RANGE_SHARE * weights[-1])]))
 
 
-def _weights(runs: Sequence[Run]) -> list[float]:
+def _weights(runs: Sequence[LengthRun]) -> list[float]:
     """A source weighs as the root of its number of runs, since they share its faults."""
     counts = Counter(run.group for run in runs)
     return [counts[run.group] ** -0.5 for run in runs]
@@ -137,7 +137,7 @@ def _paired_shift(effect: str, without: str) -> float:
     return median(map(median, by_group.values())) if by_group else 0
 
 
-def _training_loss(runs: Sequence[Run], untrained: Constants) -> Callable[[Constants], float]:
+def _training_loss(runs: Sequence[LengthRun], untrained: Constants) -> Callable[[Constants], float]:
     """Takes all but its training out of each run once, which leaves a shift for the two constants to account for."""
     by_training: dict[tuple[Budget, int], list[tuple[float, float, float]]] = {}
     for run, weight in zip(runs, _weights(runs), strict=True):

@@ -65,7 +65,7 @@ class PlainRun:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Run:
+class SpeedupRun:
     id: str
     group: str
     source: str
@@ -80,7 +80,7 @@ class Run:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ModelledRun(Run):
+class ModelledRun(SpeedupRun):
     scenario: Scenario
     """Without the run's speeds."""
     is_rough: bool
@@ -175,13 +175,17 @@ def sweeps() -> tuple[tuple[ModelledRun, ...], ...]:
     )
 
 
-def other_runs() -> list[tuple[Run, str]]:
+def other_runs() -> list[tuple[SpeedupRun, str]]:
     """Each with the reason why the model cannot take it."""
-    return [(Run(**_facts(row)), row["not_modelled"]) for row in load("serving_runs")["runs"] if "not_modelled" in row]
+    return [
+        (SpeedupRun(**_facts(row)), row["not_modelled"])
+        for row in load("serving_runs")["runs"]
+        if "not_modelled" in row
+    ]
 
 
 def _facts(row: dict[str, Any]) -> dict[str, Any]:
-    return {field.name: row[field.name] for field in fields(Run) if field.name in row}
+    return {field.name: row[field.name] for field in fields(SpeedupRun) if field.name in row}
 
 
 def _modelled(row: dict[str, Any]) -> ModelledRun:

@@ -1,24 +1,12 @@
-"""A drafter's config.json as a recipe, and whether the drafter that it describes can run with a target."""
+"""Whether the drafter that a config describes can run with a target."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from dspark_calc.core.errors import InputError
-from dspark_calc.core.results import Changes, Notice
-from dspark_calc.drafter.drafter_config import DrafterConfig
+from dspark_calc.core.results import Notice
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.target import Target
-from dspark_calc.target.keys import FIELD
 
 _SIZES = {"vocab_size": "vocabulary", "hidden_size": "hidden size", "layers": "target's depth"}
-
-
-def recipe_changes(document: Mapping[str, Any]) -> Changes:
-    config = DrafterConfig(document)
-    if not (config.method and config.method.trainable):
-        raise InputError("This is the config of a drafter that is not DSpark or DFlash, so it gives no recipe.", FIELD)
-    changes = {f"drafter.{name}": value for name, value in {**config.shape, "built_for": config.built_for}.items()}
-    return changes | ({"training.anchors": config.anchors} if config.anchors else {})
 
 
 def mismatches(built_for: Mapping[str, int], target: Target) -> str:

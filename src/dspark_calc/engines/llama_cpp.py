@@ -20,7 +20,7 @@ from dspark_calc.engines.checkpoints import (
 from dspark_calc.engines.commands import FROM_FILE, PIPE, Command, Line, blank, command
 from dspark_calc.engines.llama_cpp_output import TYPES
 from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS, Draft, Engine, Setup, last_value, mac_memory_share, words
-from dspark_calc.engines.output import Counts, Output, Run
+from dspark_calc.engines.output import Counts, LoggedRun, Output
 
 CACHE_TYPES = {"q4_0": 4.5, "q5_0": 5.5, "q8_0": 8.5, "f16": 16}
 _HOOKS = words(
@@ -169,7 +169,7 @@ class LlamaCpp(GgufEngine):
         names = {"answer": "predicted_n", "drafted": "draft_n", "accepted": "draft_n_accepted"}
         return llama_cpp_output.steps_of([{name: timings.get(key) or 0 for name, key in names.items()}])
 
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         return llama_cpp_output.read(output)
 
 

@@ -6,8 +6,8 @@ from statistics import fmean
 
 from dspark_calc.engines.output import (
     Counts,
+    LoggedRun,
     Output,
-    Run,
     from_counters,
     from_counts,
     keyed,
@@ -62,7 +62,7 @@ _BATCHED_ROW = (
 )
 
 
-def read(output: Output) -> list[Run]:
+def read(output: Output) -> list[LoggedRun]:
     runs = _server_runs(output)
     if not any(run.has_acceptance for run in runs) and (counted := from_counters(output, "llamacpp")):
         runs.append(counted)
@@ -76,7 +76,7 @@ def steps_of(requests: Sequence[Mapping[str, float]]) -> Counts | None:
     return Counts(tokens - len(timed) - accepted, drafted, accepted) if timed else None
 
 
-def _server_runs(output: Output) -> list[Run]:
+def _server_runs(output: Output) -> list[LoggedRun]:
     requests = [_checked(request) for request in output.records(_REQUEST)]
     # Under lookup a request may find nothing to draft, and it still belongs to the run.
     has_drafts = any("drafted" in request for request in requests)
@@ -92,7 +92,7 @@ def _server_runs(output: Output) -> list[Run]:
     return [_speeds(plain, False), run]
 
 
-def _acceptance(requests: list[dict[str, float]], output: Output) -> Run | None:
+def _acceptance(requests: list[dict[str, float]], output: Output) -> LoggedRun | None:
     """The rounds come from the first that the log has of a mean length, its statistics and its timing lines."""
     lines = [request for request in requests if request.get("drafted")]
     drafted, accepted = (sum(line.get(name, 0) for line in lines) for name in ("drafted", "accepted"))
@@ -102,10 +102,10 @@ def _acceptance(requests: list[dict[str, float]], output: Output) -> Run | None:
     run = from_counts([counts], stated) if counts else None
     if not run:
         if by_steps:
-            return Run(lines=len(requests), accepted_length=1)
+            return LoggedRun(lines=len(requests), accepted_length=1)
         if stated and lines:
-            return Run(lines=len(lines), accepted_length=1 + stated * accepted / drafted, draft_tokens=stated)
-        return Run(lines=len(lines), kept_share=accepted / drafted) if lines else None
+            return LoggedRun(lines=len(lines), accepted_length=1 + stated * accepted / drafted, draft_tokens=stated)
+        return LoggedRun(lines=len(lines), kept_share=accepted / drafted) if lines else None
     # Fewer than one drafted token a step is lookup, whose k these counts do not show.
     shows_k = stated or counts is not by_steps or (by_steps and by_steps.drafted >= 0.95 * by_steps.rounds)
     return replace(
@@ -144,11 +144,11 @@ def _by_statistics(output: Output, drafted: float, accepted: float) -> Counts | 
     return counts if counts.drafted >= counts.rounds > 0 else None
 
 
-def _speeds(requests: Sequence[Mapping[str, float]], drafting: bool) -> Run:
+def _speeds(requests: Sequence[Mapping[str, float]], drafting: bool) -> LoggedRun:
     decoded = [each for each in requests if each.get("answer", 0) > 1 and each.get("answer_ms")]
     prefilled = [each for each in decoded if each.get("prompt") and each.get("prompt_ms")]
     prompts, answers = sum(each["prompt"] for each in prefilled), sum(each["answer"] for each in decoded)
-    return Run(
+    return LoggedRun(
         tool="llama-server",
         drafting=drafting,
         tokens_per_second=1000 * answers / sum(each["answer_ms"] for each in decoded) if decoded else None,
@@ -164,12 +164,12 @@ def _whole_prompt(request: Mapping[str, float]) -> float:
     return max(request["prompt"] + request.get("cached", 0), request.get("context", 0) - request["answer"] + 1)
 
 
-def _summaries(output: Output) -> Iterator[Run]:
+def _summaries(output: Output) -> Iterator[LoggedRun]:
     for each in output.records(_SUMMARY):
         if "accepted" not in each or not each.get("drafted"):
             continue
         rounds, tokens = each.get("answer", 0) - each["accepted"], round(each.get("tokens", 0)) or None
-        speeds = Run(
+        speeds = LoggedRun(
             tool="llama-speculative",
             tokens_per_second=each.get("speed"),
             users=1,
@@ -177,12 +177,12 @@ def _summaries(output: Output) -> Iterator[Run]:
             answer_tokens=round(each.get("answer", 0)) or None,
         )
         refuse_more_accepted([(each["drafted"], each["accepted"])])
-        rate = Run(lines=1, kept_share=each["accepted"] / each["drafted"], draft_tokens=tokens)
+        rate = LoggedRun(lines=1, kept_share=each["accepted"] / each["drafted"], draft_tokens=tokens)
         run = with_speeds(from_counts([Counts(rounds, each["drafted"], each["accepted"])], tokens) or rate, speeds)
         yield replace(run, length_over_all_steps=run.accepted_length)
 
 
-def _bench_runs(output: Output) -> Iterator[Run]:
+def _bench_runs(output: Output) -> Iterator[LoggedRun]:
     tests = [
         [test.get(key, 0) for key in _BENCH_KEYS] for test in output.records({key: keyed(key) for key in _BENCH_KEYS})
     ]
@@ -192,20 +192,20 @@ def _bench_runs(output: Output) -> Iterator[Run]:
         tests.append([size, 0, *rest] if row[1] == "pp" else [0, size, *rest])
     for *sizes, speed in tests:
         prompt, answer, depth = map(round, sizes)
-        run = Run(tool="llama-bench", drafting=False, users=1)
+        run = LoggedRun(tool="llama-bench", drafting=False, users=1)
         if answer and not prompt:
             yield replace(run, tokens_per_second=speed, prompt_tokens=depth or None, answer_tokens=answer)
         elif prompt and not answer and not depth:
             yield replace(run, prompt_tokens_per_second=speed, prompt_tokens=prompt)
 
 
-def _batched_runs(output: Output) -> Iterator[Run]:
+def _batched_runs(output: Output) -> Iterator[LoggedRun]:
     records = output.records({key: keyed(key) for key in _BATCHED_KEYS})
     tests = [[test.get(key, 0) for key in _BATCHED_KEYS] for test in records]
     tests += [_figures(row.groups()) for row in output.matches(_BATCHED_ROW)] if output.has("S_TG t/s") else []
     for prompt, answer, users, prompt_speed, speed in tests:
         if users and answer:
-            yield Run(
+            yield LoggedRun(
                 tool="llama-batched-bench",
                 drafting=False,
                 tokens_per_second=speed / users or None,

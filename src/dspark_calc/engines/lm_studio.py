@@ -9,7 +9,7 @@ from dspark_calc.engines.checkpoints import GGUF_TYPES, nearest
 from dspark_calc.engines.commands import Command, Line, blank, command
 from dspark_calc.engines.llama_cpp import CACHE_TYPES, DesktopApp
 from dspark_calc.engines.model import Draft, Setup, last_value
-from dspark_calc.engines.output import Counts, Output, Run, from_counts, keyed, refuse_more_accepted, with_speeds
+from dspark_calc.engines.output import Counts, LoggedRun, Output, from_counts, keyed, refuse_more_accepted, with_speeds
 
 _MODEL = blank("MODEL_KEY", "the key of your model in lms ls")
 _SWITCHES = {"draft_model": "--speculative-draft-simple", "mtp": "--speculative-draft-mtp"}
@@ -101,7 +101,7 @@ class LmStudio(DesktopApp):
         drafted, accepted = (stats.get(f"{name}_draft_tokens_count", 0) for name in ("total", "accepted"))
         return Counts(tokens - 1 - accepted, drafted, accepted) if drafted and tokens > accepted + 1 else None
 
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         is_api = output.has(keyed("time_to_first_token(?:_seconds)?"))
         if not (is_api or output.has(r"to first token|Tokens/Second:|tokensPerSecond|_draft_tokens_count")):
             return []
@@ -112,9 +112,9 @@ class LmStudio(DesktopApp):
         return [_run(answer) for answer in output.records(patterns)]
 
 
-def _run(answer: Mapping[str, float]) -> Run:
+def _run(answer: Mapping[str, float]) -> LoggedRun:
     drafted, accepted = answer.get("drafted", 0), answer.get("accepted")
-    run = Run(
+    run = LoggedRun(
         tool=LmStudio.name,
         drafting=True if drafted else None,
         tokens_per_second=answer.get("speed"),
@@ -127,7 +127,7 @@ def _run(answer: Mapping[str, float]) -> Run:
     refuse_more_accepted([(drafted, accepted)])
     counted = from_counts([Counts(answer.get("answer", 0) - 1 - accepted, drafted, accepted)])
     return with_speeds(
-        replace(counted, may_cut_drafts=True) if counted else Run(lines=1, kept_share=accepted / drafted), run
+        replace(counted, may_cut_drafts=True) if counted else LoggedRun(lines=1, kept_share=accepted / drafted), run
     )
 
 

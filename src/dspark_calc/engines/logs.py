@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import lru_cache
 
 from dspark_calc.engines import ENGINES
-from dspark_calc.engines.output import Output, Run, joined, refused
+from dspark_calc.engines.output import LoggedRun, Output, joined, refused
 
 _MODEL = r"""(?:"model_(?:id|filename)" : |with config: model=|[( ]model_path=|model_name=)["']([^"']{1,200})["']"""
 
 
 @lru_cache(maxsize=1)
-def read_runs(text: str) -> tuple[Run, ...]:
+def read_runs(text: str) -> tuple[LoggedRun, ...]:
     runs, *other_way = (_runs_in(Output(line)) for line in joined(text))
     if other_way and other_way != [runs]:
         raise refused(
@@ -35,7 +35,7 @@ def _models_in(output: Output) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.sub("[ ;]", "", match[1]) for match in output.matches(_MODEL)))
 
 
-def _runs_in(output: Output) -> tuple[Run, ...]:
+def _runs_in(output: Output) -> tuple[LoggedRun, ...]:
     return tuple(
         replace(run, engine=engine.id, models=_models_in(session))
         for engine in ENGINES.values()

@@ -8,7 +8,7 @@ from dspark_calc.core.results import Notice
 from dspark_calc.engines.checkpoints import Checkpoint, Prepared, fetched, in_order, making
 from dspark_calc.engines.commands import Command, Line, blank, command
 from dspark_calc.engines.model import NO_DRAFTER, Draft, Engine, Setup, last_value, mac_memory_share, words
-from dspark_calc.engines.output import Counts, Output, Run, from_counts, with_speeds
+from dspark_calc.engines.output import Counts, LoggedRun, Output, from_counts, with_speeds
 
 Package = Literal["mlx-lm", "mlx-dspark", "mlx-vlm"]
 _RELEASES = {"mlx-lm": "0.32.2", "mlx-dspark": "0.20.3", "mlx-vlm": "0.8.6"}
@@ -155,7 +155,7 @@ class Mlx(Engine):
             return Counts(rounds, rounds * own.get("cap", 0), own["completion_tokens"] - rounds)
         return None
 
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         """mlx-lm prints the same lines with a draft model as without."""
         runs = [_run(result, drafting=None) for result in output.records(_VLM_RESULT)]
         for match in output.matches(_DSPARK_RESULT):
@@ -164,8 +164,8 @@ class Mlx(Engine):
         return runs
 
 
-def _run(result: Mapping[str, float], *, drafting: bool | None) -> Run:
-    run = Run(
+def _run(result: Mapping[str, float], *, drafting: bool | None) -> LoggedRun:
+    run = LoggedRun(
         tool="MLX",
         drafting=True if "length" in result else drafting,
         tokens_per_second=result.get("speed"),
@@ -177,7 +177,7 @@ def _run(result: Mapping[str, float], *, drafting: bool | None) -> Run:
     if not (length := result.get("length")):
         return run
     counted = from_counts([Counts(1, result.get("per_round", 0), length - 1)])
-    return with_speeds(counted or Run(lines=1, accepted_length=length, length_over_all_steps=length), run)
+    return with_speeds(counted or LoggedRun(lines=1, accepted_length=length, length_over_all_steps=length), run)
 
 
 def _package(draft: Draft | None) -> Package:

@@ -11,7 +11,7 @@ from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Changes, Level, Notice
 from dspark_calc.engines.checkpoints import Checkpoint
 from dspark_calc.engines.commands import Command, Line, sentences
-from dspark_calc.engines.output import Counts, Output, Run
+from dspark_calc.engines.output import Counts, LoggedRun, Output
 
 TokenDifference = Literal["ordinary", "special", "perhaps"]
 """Which of a small model's tokens are not the target's. With other special ones alone, it still drafts well."""
@@ -301,7 +301,7 @@ class Engine(ABC):
         return None
 
     @abstractmethod
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         """The runs in what one start of it printed. Raises InputError where the text contradicts itself."""
 
     def refusal(

@@ -10,7 +10,7 @@ from dspark_calc.engines.checkpoints import in_order, nearest
 from dspark_calc.engines.commands import TO_FILE, Command, blank, command
 from dspark_calc.engines.llama_cpp import CACHE_TYPES, DesktopApp, drafter_gguf, target_gguf
 from dspark_calc.engines.model import Setup
-from dspark_calc.engines.output import Output, Run, keyed
+from dspark_calc.engines.output import LoggedRun, Output, keyed
 
 _CACHE_TYPES = {name: CACHE_TYPES[name] for name in ("q4_0", "q8_0", "f16")}
 _ONE_AT_A_TIME = ("qwen3_5", "qwen3_5_moe", "qwen3_next", "qwen3_vl", "qwen3_vl_moe", "lfm2", "lfm2_moe", "nemotron_h")
@@ -83,7 +83,7 @@ class Ollama(DesktopApp):
             yield from self._creation(each)
             yield self.benchmark(each)
 
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         answers = output.records(_VERBOSE)
         for each in output.records(_RESPONSE):
             answer: dict[str, float] = {}
@@ -92,7 +92,7 @@ class Ollama(DesktopApp):
                     answer |= {count: each[f"{key}_count"], speed: 1e9 * each[f"{key}_count"] / each[f"{key}_duration"]}
             answers.append(answer)
         return [
-            Run(
+            LoggedRun(
                 tool=self.name,
                 drafting=None,
                 tokens_per_second=answer.get("speed"),

@@ -26,7 +26,7 @@ _SERIES = r"<name>(\w{1,80})(\{[^{}]{0,2000}\})? <number>"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class LoggedRun:
     """What a text says of one run. None is what it does not say. Lengths include the bonus token."""
 
     engine: str = ""
@@ -169,7 +169,7 @@ def one_draft_length(stated: Iterable[float]) -> int | None:
     return min(found, default=None) or None
 
 
-def from_counts(counts: Sequence[Counts], stated_draft_tokens: int | None = None) -> Run | None:
+def from_counts(counts: Sequence[Counts], stated_draft_tokens: int | None = None) -> LoggedRun | None:
     """The mean over all rounds, so that a busy minute counts for more than an idle one."""
     counts = [each for each in counts if each.rounds > 0 and each.drafted > 0]
     if not counts:
@@ -180,7 +180,9 @@ def from_counts(counts: Sequence[Counts], stated_draft_tokens: int | None = None
     implied = max(round(per_round), math.ceil(round(accepted / rounds, 2)), 1)
     is_cut = not stated_draft_tokens and not math.isclose(per_round, implied, rel_tol=0.01)
     tokens = stated_draft_tokens or implied
-    return Run(lines=len(counts), accepted_length=1 + accepted / rounds, draft_tokens=tokens, may_cut_drafts=is_cut)
+    return LoggedRun(
+        lines=len(counts), accepted_length=1 + accepted / rounds, draft_tokens=tokens, may_cut_drafts=is_cut
+    )
 
 
 def refuse_more_accepted(drafted_and_accepted: Iterable[tuple[float, float]]) -> None:
@@ -204,7 +206,7 @@ def counters_in(output: Output, prefix: str) -> Counts | None:
     return Counts(*(sum(series[name].values()) for name in names))
 
 
-def from_counters(output: Output, prefix: str) -> Run | None:
+def from_counters(output: Output, prefix: str) -> LoggedRun | None:
     counts = counters_in(output, prefix)
     reading, series = counts and from_counts([counts]), output.series(f"{prefix}:spec_decode_num_")
     positions = re.findall(r'position="(\d{1,3})"', "".join(series.get("accepted_tokens_per_pos", ())))
@@ -218,7 +220,7 @@ def weighted_mean(values_and_weights: Sequence[tuple[float, float]]) -> float:
     return fmean([value for value, _ in values_and_weights], [weight for _, weight in values_and_weights])
 
 
-def with_speeds(acceptance: Run | None, speeds: Run) -> Run:
+def with_speeds(acceptance: LoggedRun | None, speeds: LoggedRun) -> LoggedRun:
     """One run, from what was read of its acceptance and what of its speeds."""
     names = ("lines", "accepted_length", "kept_share", "draft_tokens", "may_cut_drafts", "length_over_all_steps")
     return replace(speeds, **{name: getattr(acceptance, name) for name in names}) if acceptance else speeds

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from dspark_calc.engines.output import Output, Run, labelled
+from dspark_calc.engines.output import LoggedRun, Output, labelled
 
 _FIGURES = {
     "requests": labelled("Successful requests", '"completed'),
@@ -34,7 +34,7 @@ def results_in(output: Output) -> list[dict[str, float]]:
     return [result for part in output.sessions(_NEXT_RESULT) for result in part.records(_FIGURES)]
 
 
-def run_of(result: Mapping[str, float], tool: str) -> Run:
+def run_of(result: Mapping[str, float], tool: str) -> LoggedRun:
     """These tools add the acceptance whenever the server drafts, but older ones never did."""
     requests = result.get("requests", 0)
     prompt, answer = (
@@ -48,7 +48,7 @@ def run_of(result: Mapping[str, float], tool: str) -> Run:
         busy = requests * (ttft_ms + tpot_ms * (answer - 1)) / 1000 / result["seconds"]
         users = users if users and busy >= _NEAR_THE_LIMIT * users else busy
     alone = users is not None and users < 1.5
-    return Run(
+    return LoggedRun(
         tool=tool,
         drafting=True if result.get("length") or result.get("drafted") else None,
         tokens_per_second=1000 / tpot_ms if tpot_ms else None,
@@ -60,7 +60,7 @@ def run_of(result: Mapping[str, float], tool: str) -> Run:
     )
 
 
-def beside_log(runs: list[Run], logged: Run | None) -> list[Run]:
+def beside_log(runs: list[LoggedRun], logged: LoggedRun | None) -> list[LoggedRun]:
     """A server's own acceptance is a run of its own, unless a benchmark of that server gives one. Then it lends k."""
     if not logged:
         return runs

@@ -15,8 +15,8 @@ from dspark_calc.engines.gpu_server import FIRST_HOST, RANK, GpuServer, quantize
 from dspark_calc.engines.model import Draft, Setup, last_value, words
 from dspark_calc.engines.output import (
     Counts,
+    LoggedRun,
     Output,
-    Run,
     counts_in,
     from_counts,
     keyed,
@@ -207,7 +207,7 @@ class Sglang(GpuServer):
         drafted = rounds * (max(series.get("spec_num_draft_tokens", {}).values(), default=1) - 1)
         return Counts(rounds, max(drafted, 0), tokens - requests - rounds) if rounds and tokens else None
 
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         results = serving_benchmark.results_in(output) if serving_benchmark.is_sglangs(output) else []
         runs = [
             replace(
@@ -221,7 +221,7 @@ class Sglang(GpuServer):
         runs = serving_benchmark.beside_log(runs, logged)
         return [_with_settings(run, output) if run.has_acceptance else run for run in runs]
 
-    def _read_counters(self, output: Output) -> Run | None:
+    def _read_counters(self, output: Output) -> LoggedRun | None:
         """The totals where it has them, since a gauge covers only the last few steps."""
         series = {name: [*filter(None, samples.values())] for name, samples in output.series("sglang:").items()}
         if counts := self.counted(output):
@@ -232,10 +232,10 @@ class Sglang(GpuServer):
             return None
         stated = one_draft_length(window - 1 for window in series.get("spec_num_draft_tokens", ()))
         logged = None if stated else _read_log(output)
-        return Run(lines=1, accepted_length=length, draft_tokens=logged.draft_tokens if logged else stated)
+        return LoggedRun(lines=1, accepted_length=length, draft_tokens=logged.draft_tokens if logged else stated)
 
 
-def _with_settings(run: Run, output: Output) -> Run:
+def _with_settings(run: LoggedRun, output: Output) -> LoggedRun:
     """Its window of tokens to verify includes the one that the target chose last, and is full in every step."""
     stated = one_draft_length(float(match[1]) - 1 for match in output.matches(_STATED_WINDOW))
     algorithm = output.word(r"speculative_algorithm'? [=:] '(\w{1,20})'")
@@ -248,7 +248,7 @@ def _with_settings(run: Run, output: Output) -> Run:
     )
 
 
-def _read_log(output: Output) -> Run | None:
+def _read_log(output: Output) -> LoggedRun | None:
     """A line covers a fixed number of steps, so its rounds go with its running requests."""
     requests, lengths, rates, is_recent = 1.0, [], [], False
     for match in output.matches(_LOG_LINE):
@@ -260,7 +260,9 @@ def _read_log(output: Output) -> Run | None:
         is_recent |= bool(match[4])
     if not lengths:
         return None
-    return Run(lines=len(lengths), accepted_length=weighted_mean(lengths), draft_tokens=_draft_tokens(rates, is_recent))
+    return LoggedRun(
+        lines=len(lengths), accepted_length=weighted_mean(lengths), draft_tokens=_draft_tokens(rates, is_recent)
+    )
 
 
 def _slots(caches_prefixes: bool) -> int:

@@ -14,8 +14,8 @@ from dspark_calc.engines.gpu_server import FIRST_HOST, RANK, GpuServer, quantize
 from dspark_calc.engines.model import LOOKUP_MATCH_TOKENS, Draft, Setup, last_value, words
 from dspark_calc.engines.output import (
     Counts,
+    LoggedRun,
     Output,
-    Run,
     counters_in,
     counts_in,
     from_counters,
@@ -140,7 +140,7 @@ class Vllm(GpuServer):
     def counted(self, metrics: Output) -> Counts | None:
         return None if _read_v0_counters(metrics) else counters_in(metrics, "vllm")
 
-    def read(self, output: Output) -> list[Run]:
+    def read(self, output: Output) -> list[LoggedRun]:
         results = [] if serving_benchmark.is_sglangs(output) else serving_benchmark.results_in(output)
         logged = (
             _read_v0_counters(output)
@@ -153,7 +153,7 @@ class Vllm(GpuServer):
         return [_with_settings(run, output) if run.has_acceptance else run for run in runs]
 
 
-def _with_settings(run: Run, output: Output) -> Run:
+def _with_settings(run: LoggedRun, output: Output) -> LoggedRun:
     """It pads every draft to k, so its rounds are all the steps. Older releases did not, and show uneven drafts."""
     if not run.may_cut_drafts and not run.length_over_all_steps:
         run = replace(run, length_over_all_steps=run.accepted_length)
@@ -166,7 +166,7 @@ def _with_settings(run: Run, output: Output) -> Run:
     return replace(run, method=method, drafter=drafter)
 
 
-def _read_benchmark(result: Mapping[str, float]) -> Run:
+def _read_benchmark(result: Mapping[str, float]) -> LoggedRun:
     run, counts = serving_benchmark.run_of(result, "vllm bench serve"), counts_in([result])
     if not (reading := from_counts(counts)):
         return replace(run, lines=1, accepted_length=result["length"]) if result.get("length") else run
@@ -178,14 +178,14 @@ def _read_benchmark(result: Mapping[str, float]) -> Run:
     return replace(run, length_over_all_steps=decoded / steps, drafted_per_step=counts[0].drafted / steps)
 
 
-def _read_log(output: Output) -> Run | None:
+def _read_log(output: Output) -> LoggedRun | None:
     records = output.records(_LOG_LINE)
     refuse_more_accepted((line["drafted"], line.get("accepted", 0)) for line in records if "drafted" in line)
     counted = [line for line in records if line.get("drafted") and "accepted" in line]
     lines = [line for line in records if "length" in line]
     if not lines:
         drafted, accepted = (sum(line[name] for line in counted) for name in ("drafted", "accepted"))
-        return Run(lines=len(counted), kept_share=accepted / drafted) if counted else None
+        return LoggedRun(lines=len(counted), kept_share=accepted / drafted) if counted else None
     # The rates add up to the length without the bonus token, which is all that its first releases logged.
     for line in lines:
         line["length"] += abs(line.get("positions", math.inf) - line["length"]) < _SAME_LENGTH
@@ -195,14 +195,14 @@ def _read_log(output: Output) -> Run | None:
     # Every round drafts as many tokens, so drafted tokens stand for rounds. A line cut short has no count.
     counted = [line for line in counted if "length" in line]
     weighted = [(line["length"], line.get("drafted") or 1) for line in counted or lines]
-    run = Run(lines=len(weighted), accepted_length=weighted_mean(weighted), draft_tokens=stated)
+    run = LoggedRun(lines=len(weighted), accepted_length=weighted_mean(weighted), draft_tokens=stated)
     rounds = [line | {"rounds": line["accepted"] / (line["length"] - 1)} for line in counted if line["length"] > 1.1]
     if not stated and (implied := from_counts(counts_in(rounds))):
         return replace(run, draft_tokens=implied.draft_tokens, may_cut_drafts=implied.may_cut_drafts)
     return run
 
 
-def _read_v0_log(output: Output) -> Run | None:
+def _read_v0_log(output: Output) -> LoggedRun | None:
     """Its counts add up from the start. What it calls accepted includes tokens after a rejected one."""
     lines = [line for line in output.records(_V0_LOG_LINE) if len(line) == len(_V0_LOG_LINE) and all(line.values())]
     if not (tokens := one_draft_length(line["tokens"] for line in lines)):
@@ -211,7 +211,7 @@ def _read_v0_log(output: Output) -> Run | None:
     return _emitted(last["drafted"], last["emitted"], tokens)
 
 
-def _read_v0_counters(output: Output) -> Run | None:
+def _read_v0_counters(output: Output) -> LoggedRun | None:
     """The efficiency is the emitted tokens over the k + 1 that each round could give, so it shows k."""
     series = output.series("vllm:spec_decode_")
     drafted, emitted, efficiency = (
@@ -224,7 +224,7 @@ def _read_v0_counters(output: Output) -> Run | None:
     return _emitted(drafted, emitted, max(round(1 / (emitted / (drafted * efficiency) - 1)), 1))
 
 
-def _emitted(drafted: float, emitted: float, tokens: int) -> Run | None:
+def _emitted(drafted: float, emitted: float, tokens: int) -> LoggedRun | None:
     return from_counts([Counts(drafted / tokens, drafted, emitted - drafted / tokens)], tokens)
 
 

@@ -9,8 +9,8 @@ from dspark_calc.core.results import Changes
 from dspark_calc.drafter import plan_drafter
 from dspark_calc.drafter.drafter_config import DrafterConfig
 from dspark_calc.drafter.listings import relatives
+from dspark_calc.drafter.mismatches import mismatches
 from dspark_calc.drafter.published import usual_tables
-from dspark_calc.drafter.recipes import mismatches
 from dspark_calc.ledger.folders import SAFETENSORS
 from dspark_calc.ledger.model import Ledger
 from dspark_calc.ledger.reading import read_ledger

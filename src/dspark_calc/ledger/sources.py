@@ -11,8 +11,8 @@ from dspark_calc.core.results import Notice
 from dspark_calc.drafter import Drafter, Method, planned_drafter
 from dspark_calc.drafter.listings import LISTINGS, listing_of
 from dspark_calc.drafter.methods import METHODS, dflash, draft_model, dspark
+from dspark_calc.drafter.mismatches import mismatches
 from dspark_calc.drafter.published import from_totals, published_for, published_of, with_own_shape
-from dspark_calc.drafter.recipes import mismatches
 from dspark_calc.ledger.bundled import bundled_ledger
 from dspark_calc.ledger.model import Ledger, Source, Stored, ledger_from_totals
 from dspark_calc.ledger.tally import count_at_once

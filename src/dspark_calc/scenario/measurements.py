@@ -18,7 +18,7 @@ from dspark_calc.catalog.targets import PRESETS, is_another_model, preset_named
 from dspark_calc.core.errors import InputError, quoted
 from dspark_calc.core.results import Changes, Range
 from dspark_calc.engines.logs import read_runs
-from dspark_calc.engines.output import Run
+from dspark_calc.engines.output import LoggedRun
 from dspark_calc.scenario.drafter import DrafterInputs
 from dspark_calc.scenario.fields import (
     Input,
@@ -324,7 +324,7 @@ def logged(scenario: Scenario) -> Logged:
     return Logged(clear, doubtful, "with_or_without" if is_unsaid else "several" if doubtful else "", other)
 
 
-def _other_model(runs: Sequence[Run], own_names: Sequence[str]) -> str:
+def _other_model(runs: Sequence[LoggedRun], own_names: Sequence[str]) -> str:
     names = list(dict.fromkeys(name for run in runs for name in run.models))
     others = [name for name in names if is_another_model(name, own_names)]
     if others and (rest := [name for name in names if is_another_model(name, others[:1])]):
@@ -391,7 +391,7 @@ def _read_measurement(
         raise InputError(f"This gives {quoted(given)} for the {label}, which cannot be right.", field) from None
 
 
-def _of_run(run: Run, inputs: Callable[[str], str], *, drafting: bool) -> Measurement:
+def _of_run(run: LoggedRun, inputs: Callable[[str], str], *, drafting: bool) -> Measurement:
     """A blank engine stays blank, so that the run counts before the user has named theirs."""
     named = next((id for id in (run.drafter, run.method) if id in inputs_of(ServingInputs)["drafter"].options), "")
     drafter = BASELINE if not drafting else named or inputs(DRAFTER)
@@ -429,7 +429,7 @@ def _logged_draft_tokens(scenario: Scenario, drafter: str) -> int | None:
     return None
 
 
-def _may_have_drafted(runs: Sequence[Run], silent: Sequence[Run]) -> bool:
+def _may_have_drafted(runs: Sequence[LoggedRun], silent: Sequence[LoggedRun]) -> bool:
     """A benchmark without an acceptance is the baseline, unless the text suggests that its tool just prints none."""
     if not silent or any(run.drafting and run.tokens_per_second for run in runs):
         return False

@@ -10,7 +10,7 @@ from dspark_calc.acceptance import Estimate
 from dspark_calc.acceptance.curve import Curve
 from dspark_calc.acceptance.estimate import Basis
 from dspark_calc.core.results import Range
-from dspark_calc.engines.output import Run
+from dspark_calc.engines.output import LoggedRun
 
 Origin = Literal["accepted_length", "kept_share", "log", "preset"]
 """The input that gave the length. `preset` is any estimate, and `basis` says which."""
@@ -33,7 +33,7 @@ class Acceptance:
     """An estimate that starts from a figure that was measured on this very drafter."""
     calibration: float = 1
     """The factor by which other measured lengths have moved the estimate."""
-    log: Run | None = None
+    log: LoggedRun | None = None
     curves: Mapping[int, Curve] = field(default_factory=lambda: {0: Curve((0.0,))}, metadata={"json": False})
     """By the k at which each is best known."""
     estimate: Estimate | None = field(default=None, metadata={"json": False})
@@ -91,7 +91,7 @@ class Acceptance:
             token_rate=token_rate_of(lengths.middle, draft_tokens),
         )
 
-    def measured(self, lengths: Mapping[int, float], origin: Origin, log: Run | None) -> "Acceptance":
+    def measured(self, lengths: Mapping[int, float], origin: Origin, log: LoggedRun | None) -> "Acceptance":
         """The estimate lends only the shape of its curve, which carries a length to another k."""
         [shape] = self.curves.values()
         curves = {drafted: shape.through(length, drafted) for drafted, length in lengths.items()}

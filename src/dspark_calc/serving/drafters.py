@@ -15,10 +15,10 @@ from dspark_calc.core.tensors import Role, Tensor, count_params
 from dspark_calc.drafter import Drafter, Method, planned_drafter
 from dspark_calc.drafter.listings import LISTINGS, relatives
 from dspark_calc.drafter.methods import NO_DRAFTER, draft_model, mtp, ngram
+from dspark_calc.drafter.mismatches import mismatch_notices, mismatches
 from dspark_calc.drafter.model import Kind
 from dspark_calc.drafter.names import model_name
 from dspark_calc.drafter.published import published_for, published_of
-from dspark_calc.drafter.recipes import mismatch_notices, mismatches
 from dspark_calc.forward import Network, mtp_network, network_of, weights_of
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.fields import suggestion, typed_text

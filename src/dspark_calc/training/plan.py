@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from dspark_calc.acceptance import Budget, estimate_length
 from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Breakdown, Changes, Notice, Range, gravest_first
-from dspark_calc.drafter.recipes import mismatch_notices
+from dspark_calc.drafter.mismatches import mismatch_notices
 from dspark_calc.scenario import Scenario, as_edit
 from dspark_calc.training import money, notices
 from dspark_calc.training.amount import amount_of_job

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from dspark_calc.acceptance import ENOUGH_STEPS, PAPER_BUDGET, LearningCurve
-from dspark_calc.acceptance.recipe import FEW_STEPS
+from dspark_calc.acceptance.shortfalls import FEW_STEPS
 from dspark_calc.catalog.hardware import STORAGE
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.results import Changes, Range

@@ -114,7 +114,14 @@ def _beside_free(scenario: Scenario, plan: PaybackPlan, first: Report) -> Pieces
         f"Training does not repay: against {phrase(free)}, which is free, it loses {over}. The figures here compare "
         f"{served_name(plan.outcome)} with {_TODAY[plan.saving_from]}."
     )
-    return replace(first, sentence=sentence, tone="bad" if first.tone == "bad" else "caution")
+    against = f"against {_TODAY[plan.saving_from]}"
+    months, year, *rest = first.figures
+    figures = [
+        replace(months, detail=f"{against}, and not against the free drafter", tone="neutral"),
+        replace(year, detail=f"{against}; {year.detail}"),
+        *rest,
+    ]
+    return replace(first, sentence=sentence, tone="bad" if first.tone == "bad" else "caution", figures=figures)
 
 
 def _report(scenario: Scenario, plan: PaybackPlan) -> Report:

@@ -224,8 +224,8 @@ def _speedup_runs(scored: Sequence[Scored]) -> list[Block]:
     return [Table("", columns, list(map(_run_row, scored)), (0, 1, 2), sortable=True), Paragraph(note, quiet=True)]
 
 
-def signed(error: float) -> str:
-    return f"{error:+z.0%}".replace("-", "−")
+def signed(error: float, decimals: int = 0) -> str:
+    return f"{error:+z.{decimals}%}".replace("-", "−")
 
 
 def _run_row(scored: Scored) -> Row:

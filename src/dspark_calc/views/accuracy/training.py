@@ -30,6 +30,7 @@ from dspark_calc.render.blocks import (
 from dspark_calc.render.formats import disk, duration, exact, memory, percent, significant
 from dspark_calc.training import efficiency
 from dspark_calc.training.trainers import TRAINERS
+from dspark_calc.views.accuracy.serving import signed
 
 _UNMEASURED = (
     "DeepSpec under torch.compile. Our compiled runs failed or did not start in time, so plans leave it off.",
@@ -116,7 +117,7 @@ def _span(checks: list[Check]) -> str:
 
 
 def _signed(error: float) -> str:
-    return "none" if error == 0 else f"{error:+z.1%}".replace("-", "−")
+    return "none" if error == 0 else signed(error, 1)
 
 
 def _seconds(seconds: float) -> str:
