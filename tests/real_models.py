@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 from filelock import FileLock
+from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
 import dspark_calc as dc
 from dspark_calc.engines import Local
@@ -47,12 +48,20 @@ def prepared(scenario, environment=ENVIRONMENT, **local):
             if step.makes and Path(step.makes).exists():
                 continue
             try:
-                subprocess.run(["sh", "-c", step.text], cwd=FOLDER, env=environment, check=True)
+                subprocess.run(["sh", "-c", _pinned(step)], cwd=FOLDER, env=environment, check=True)
             except BaseException:
                 if step.makes and Path(step.makes).is_file():
                     Path(step.makes).unlink()
                 raise
     return start
+
+
+def _pinned(step):
+    """A mirror of the hub may list a newer commit than the one whose files it serves."""
+    if not step.download:
+        return step.text
+    commit = get_hf_file_metadata(hf_hub_url(step.download.model, "config.json")).commit_hash
+    return f"{step.text} --revision {commit}"
 
 
 def smollm2_gguf(size):

@@ -79,7 +79,8 @@ def test_a_copied_link_restores_everything_in_a_fresh_browser(open_page, new_pag
     fresh = open_page(link, on=new_page())
     expect(fresh.locator("nav [aria-current]")).to_have_text("Serve")
     expect(fresh.locator("#answer")).to_have_text(page.inner_text("#answer"), use_inner_text=True)
-    values = "[...new FormData(document.forms.inputs)]"
+    values = "[...document.querySelectorAll('#inputs form')].flatMap(form => [...new FormData(form)])"
+    assert len(page.evaluate(values)) > 50
     assert fresh.evaluate(values) == page.evaluate(values)
 
 

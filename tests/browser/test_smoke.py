@@ -14,8 +14,8 @@ def test_each_view_follows_the_target_with_the_figures_that_cpython_gives(warm_p
     page = warm_page(f"view={view}")
     page.select_option("#target-preset", "Qwen/Qwen3-8B")
     expect_report(page, view, Scenario().changed(preset_changes("Qwen/Qwen3-8B")))
-    names = page.evaluate("[...document.forms.inputs.elements].map(control => control.name).filter(Boolean)")
-    assert sorted(names) == sorted(PATHS)
+    names = page.locator("#inputs form").evaluate_all("all => all.flatMap(form => [...form].map(each => each.name))")
+    assert sorted(filter(None, names)) == sorted(PATHS)
 
 
 def test_an_edit_reaches_the_answer_the_link_and_the_export(warm_page):
