@@ -5,6 +5,7 @@ import pytest
 from dspark_calc import (
     InputError,
     Scenario,
+    plan_serving,
     preset_changes,
     read_permalink,
     read_scenario,
@@ -156,3 +157,14 @@ def test_every_setup_names_real_inputs():
         name for path, kind in MEASUREMENTS.items() for name in (path, *kind.setup, *kind.carried, *kind.companions)
     }
     assert named <= set(PATHS)
+
+
+@pytest.mark.parametrize("read_size", [int, float, str])
+def test_a_measurement_still_counts_once_another_program_has_saved_the_file(read_size):
+    on_lookup = Scenario().changed({"serving.drafter": "ngram", "serving.draft_tokens": 4})
+    document = json.loads(write_scenario(with_measurement(on_lookup, accepted_length=2.1)))
+    config = document["target"]["config"]
+    config["hidden_size"] = read_size(config["hidden_size"])
+    assert plan_serving(read_scenario(json.dumps(document, sort_keys=True))).acceptance.is_measured
+    config["hidden_size"] = 2048
+    assert not plan_serving(read_scenario(json.dumps(document))).acceptance.is_measured

@@ -6,6 +6,7 @@ away, and a trial's.
 
 from __future__ import annotations
 
+import json
 import zlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -128,7 +129,7 @@ class Measurement(Section, prefix="measurement"):
 
     @property
     def id(self) -> str:
-        return digest(repr(self.key))
+        return _checksum(repr(self.key))
 
     @property
     def has_speed(self) -> bool:
@@ -341,8 +342,17 @@ def model_of(scenario: Scenario) -> str:
     return _model(lambda path: typed_text(scenario.value(path)))
 
 
+@lru_cache(maxsize=8)
 def digest(text: str) -> str:
-    return text and f"{zlib.crc32(text.encode(errors='replace')):08x}"
+    """That of JSON stays the same where another program has sorted its keys, or written 36 as 36.0 or "36"."""
+    with suppress(ValueError, RecursionError):
+        document = json.loads(text, parse_int=str, parse_float=lambda number: str(float(number)).removesuffix(".0"))
+        text = json.dumps(document, sort_keys=True)
+    return text and _checksum(text)
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def _model(inputs: Callable[[str], str]) -> str:
