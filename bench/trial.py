@@ -39,7 +39,8 @@ STEP_SECONDS = 0.025
 MINUTES = 30
 """The command's default. It sets how long each run measures, and stops neither the trial nor the sweep."""
 FINALISTS = 3
-SEEDS = 3
+REPEATS = 3
+"""Trials on each engine, since noise decides between runs that are close."""
 
 
 def known_speed_rows() -> Iterator[Row]:
@@ -96,7 +97,7 @@ def simulate(contest: Contest, seed: int) -> tuple[float, float, float]:
 
 
 def simulated_rows() -> Iterator[Row]:
-    ours, sweeps, shares = zip(*(simulate(each, seed) for each in contests() for seed in range(SEEDS)), strict=True)
+    ours, sweeps, shares = zip(*(simulate(each, seed) for each in contests() for seed in range(REPEATS)), strict=True)
     near = sum(regret <= NEAR for regret in ours)
     result = f"{fmean(ours):.1%} on average, {max(ours):.0%} at worst; within 3% in {near} of {len(ours)}"
     yield Row("Simulated: the speed that the trial's pick loses", result, "at most 3% on average", fmean(ours) <= NEAR)
@@ -121,31 +122,33 @@ def llama_cpp_rows() -> Iterator[Row]:
             prompt_files=[str(prompts)],
             minutes=MINUTES,
         )
-        tried, swept = ready_for(request), ready_for(request)
-    for each in (tried, swept):
+        swept, *trials = (ready_for(request) for _ in range(1 + REPEATS))
+    for each in (swept, *trials):
         each.servers.local = replace(each.servers.local, folder=str(models.FOLDER))
         each.servers.show = partial(_keep_the_clock_at_its_start, each.servers)
     models.smollm2_gguf("135M")
-    seconds = _seconds(tried.search.run)
-    swept.servers.start_the_clock()
-    sweep_seconds = _seconds(lambda: sweep(swept.search.record, swept.servers))
-    winner, record = tried.search.winner(), swept.search.record
-    pick = Setting(winner.id, winner.draft_tokens, record.users)
-    ranking = sorted(record.runs, key=lambda run: run.speedup or 0, reverse=True)
-    result = ", ".join(f"{_name(run.setting)}: {run.speedup:.2f}×" for run in ranking[:FINALISTS])
-    yield Row("llama.cpp: the sweep's best", result)
-    samples = run_off(record, swept.servers, {pick, *(run.setting for run in ranking[:FINALISTS])})
-    own = Baseline(samples[pick], samples[pick].whole_lengths(scenario.serving.answer_tokens))
-    leads = {setting: own.lead([Timed(sample, 0)]) for setting, sample in samples.items() if setting != pick}
-    rival, (lead, half_width, _) = max(leads.items(), key=lambda item: item[1].middle)
-    result = f"{_name(pick)}: {math.expm1(-lead):+.1%} ± {half_width:.1%} against the best other, {_name(rival)}"
-    yield Row("llama.cpp: the trial's pick, in a run-off", result, "within 3%", math.exp(-lead) >= 1 - NEAR)
+    seconds = fmean(_seconds(each.search.run, each.servers) for each in trials)
+    record = swept.search.record
+    sweep_seconds = _seconds(lambda: sweep(record, swept.servers), swept.servers)
+    winners = (each.search.winner() for each in trials)
+    picks = [Setting(winner.id, winner.draft_tokens, record.users) for winner in winners]
+    leaders = sorted(record.runs, key=lambda run: run.speedup or 0, reverse=True)[:FINALISTS]
+    yield Row("llama.cpp: the sweep's best", ", ".join(f"{_name(run.setting)}: {run.speedup:.2f}×" for run in leaders))
+    losses = run_off(record, swept.servers, {*picks, *(run.setting for run in leaders)})
+    result = ", ".join(f"{_name(each)}: {loss:.1%} ± {half_width:.1%}" for each, (loss, half_width) in losses.items())
+    yield Row("llama.cpp: what each loses to the fastest, in a run-off", result)
+    loss = fmean(losses[pick][0] for pick in picks)
+    result = f"{loss:.1%} on average; {', '.join(map(_name, picks))}"
+    yield Row("llama.cpp: the speed that the trial's pick loses", result, "at most 3% on average", loss <= NEAR)
     result = f"{seconds:.0f} s against {sweep_seconds:.0f} s, {seconds / sweep_seconds:.2f}"
     yield Row("llama.cpp: its time over the sweep's", result, "at most 0.25", seconds <= TIME_SHARE * sweep_seconds)
 
 
-def run_off(record: Record, servers: Servers, finalists: Collection[Setting]) -> dict[Setting, Sample]:
-    """All are up at once and answer each prompt in turn, so that drift, which blurs a sweep, hits them alike."""
+def run_off(record: Record, servers: Servers, finalists: Collection[Setting]) -> dict[Setting, tuple[float, float]]:
+    """The share of the fastest one's speed that each loses, and half its 90% interval.
+
+    All are up at once and answer each prompt in turn, so that drift, which blurs a sweep, hits them alike.
+    """
     answers: dict[Setting, list[Answer]] = {setting: [] for setting in finalists}
     with ExitStack() as stack:
         up = deque((each, *stack.enter_context(servers.server(record.on(each)))) for each in sorted(finalists, key=str))
@@ -155,7 +158,11 @@ def run_off(record: Record, servers: Servers, finalists: Collection[Setting]) ->
                 request = servers.request(record.start, model, messages, servers.most_answer_tokens)
                 answers[setting] += replay(endpoint, [request], users=1)
     # The first answers warmed the servers up.
-    return {setting: Sample(timed[1:]) for setting, timed in answers.items()}
+    samples = {setting: Sample(timed[1:]) for setting, timed in answers.items()}
+    lengths = next(iter(samples.values())).whole_lengths(record.start.serving.answer_tokens)
+    fastest = Baseline(min(samples.values(), key=lambda sample: sum(sample.seconds(lengths))), lengths)
+    leads = {setting: fastest.lead([Timed(sample, 0)]) for setting, sample in samples.items()}
+    return {setting: (1 - math.exp(lead.middle), lead.by_prompts) for setting, lead in leads.items()}
 
 
 def _name(setting: Setting) -> str:
@@ -173,7 +180,8 @@ def _copying_prompts() -> list[str]:
     return [f"Repeat this text exactly, word for word:\n\n{text}" for text in passages[:40]]
 
 
-def _seconds(work: Callable[[], object]) -> float:
+def _seconds(work: Callable[[], object], servers: Servers) -> float:
+    servers.start_the_clock()
     start = time.monotonic()
     work()
     return time.monotonic() - start
