@@ -112,6 +112,31 @@ def test_the_baseline_is_measured_between_options_and_cancels_a_steady_drift():
         assert all(run.speedup == pytest.approx(true, rel=0.015) for run in runs)
 
 
+class BusyAfterItsFirstRun(Engine):
+    """Another program starts and stays. Only lookup can be run."""
+
+    def why_not(self, scenario):
+        return "" if scenario.serving.drafter == "ngram" else "Not here."
+
+    def measure(self, scenario, is_enough):
+        slowness = 1.5 if self.started else 1
+
+        def slowed(answers):
+            return [answer(slowness * (each.first_token_seconds + each.decode_seconds)) for each in answers]
+
+        return Sample(slowed(super().measure(scenario, lambda answers: is_enough(slowed(answers))).answers))
+
+
+def test_a_tie_that_the_last_baseline_puts_in_doubt_is_measured_again():
+    search, _ = searched(BusyAfterItsFirstRun({"ngram": lambda k: 1.25}))
+    assert search.winner().id == "ngram"
+
+
+def test_no_winner_is_called_clear_before_the_last_baseline_has_shown_the_drift():
+    _, stop = searched(BusyAfterItsFirstRun({"ngram": lambda k: 1}))
+    assert stop == "noise"
+
+
 def test_it_keeps_to_its_time_and_says_what_was_left_out():
     engine = Engine({DSPARK: lambda k: 1.2}, budget_seconds=230)
     search, stop = searched(engine)

@@ -24,7 +24,7 @@ class Trial:
     draft_tokens: int | None = None
     """The recommended option's k."""
     stopped: Stop
-    """Why it ended. `tie`: the next best is within 3%. `noise`: a larger lead is still in doubt. `measured`: --url."""
+    """Why it ended. `tie`: the next best is within 3%. `noise`: the order is still in doubt. `measured`: --url."""
     command: str | None = None
     """Starts the recommended option."""
     users_at_floor: int | None = None

@@ -25,10 +25,12 @@ from dspark_calc.trial.pairs import Sample
 from dspark_calc.trial.record import PLAIN, Choice, Record, Run, Setting
 
 Stop = Literal["clear", "tie", "noise", "time", "interrupted", "no_baseline", "measured"]
-"""`noise` is a lead of over 3% that the prompts or the machine leave in doubt. `measured` is one run by --url."""
+"""`noise` is a lead or a tie that the prompts or the machine leave in doubt. `measured` is one run by --url."""
 AT_THIS_LOAD = {"decide.goal": "speed", "serving.min_tokens_per_second": None}
-_MOST_REPEATS = 2
+_MOST_REPEATS = 3
 _MOST_LOADS = 5
+_NOTICEABLE_DRIFT = math.log(judged("advice.noticeable_gain"))
+"""Drift beyond this could hide a gain that is worth having, even between two runs that came out alike."""
 
 
 def candidates(scenario: Scenario) -> list[Option]:
@@ -85,8 +87,6 @@ class Search:
             if not self._measure_baseline():
                 return "no_baseline"
             stop = self._contest()
-            if self._last != PLAIN:
-                self._measure_baseline()
             self._find_most_users()
         except TimeIsUp:
             stop = "time"
@@ -103,12 +103,14 @@ class Search:
         return best_free(scenario, [option for option in free_options(scenario) if option.id in ran])
 
     def _contest(self) -> Stop:
-        while setting := self._next():
+        # The last baseline corrects the runs before it and shows the drift, which can open the contest again.
+        while (setting := self._next()) or (self._measure_baseline_again() and (setting := self._next())):
             is_new = not any(self.record.runs_of(setting.option))
             if not (is_new and setting.option in self.named) and not self._has_time():
+                self._measure_baseline_again()
                 return "time"
-            if is_new and self._last != PLAIN:
-                self._measure_baseline()
+            if is_new:
+                self._measure_baseline_again()
             self._measure(setting)
         leader, *rivals = self._standings()
         if any(self._is_in_doubt(leader, rival) for rival in rivals):
@@ -169,7 +171,7 @@ class Search:
 
     def _is_in_doubt(self, leader: Run, rival: Run) -> bool:
         lead, by_prompts, by_drift = self._lead(leader, rival)
-        return math.log(TIE) < lead < math.hypot(by_prompts, by_drift)
+        return lead < math.hypot(by_prompts, by_drift) and (lead > math.log(TIE) or by_drift > _NOTICEABLE_DRIFT)
 
     def _lead(self, leader: Run, rival: Run) -> tuple[float, float, float]:
         baseline, timed = self.record.baseline, self.record.timed
@@ -184,7 +186,8 @@ class Search:
     def _worth_repeating(self, leader: Run, rival: Run) -> Setting | None:
         """A repeat tells drift from a real lead. It cannot settle what the prompts leave open."""
         lead, by_prompts, by_drift = self._lead(leader, rival)
-        if not self._is_in_doubt(leader, rival) or lead < math.hypot(by_prompts, by_drift / math.sqrt(_MOST_REPEATS)):
+        could_settle = lead > math.hypot(by_prompts, by_drift / math.sqrt(_MOST_REPEATS))
+        if not (self._is_in_doubt(leader, rival) and (could_settle or by_drift > _NOTICEABLE_DRIFT)):
             return None
         again = (
             run for run in (leader, rival) if run.option != PLAIN and self._tries.count(run.setting) < _MOST_REPEATS
@@ -208,6 +211,9 @@ class Search:
 
     def _measure_baseline(self) -> bool:
         return self._measure(Setting(PLAIN, None, self.record.users))
+
+    def _measure_baseline_again(self) -> bool:
+        return self._last != PLAIN and self._measure_baseline()
 
     def _measure(self, setting: Setting) -> bool:
         self.before_run(setting)
