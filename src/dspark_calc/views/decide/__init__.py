@@ -15,13 +15,15 @@ from dspark_calc.views.serving_form import choices, placeholders
 
 _NO_LIMITS = {"training.budget_usd": "no limit", "decide.samples_available": "use public data"}
 _folded_away: list[str] = []
-"""The drafters that the last full answer did not show. The next first answer is quicker without them."""
+"""The drafters that the last ranking of them all did not show. The next first answer is quicker without them."""
 
 
 def report(scenario: Scenario) -> Report:
     """The free options at once, and the searched ones when it is refined."""
     free = compared(scenario, list(each_free(scenario, _folded_away)))
     decision = advise(scenario, free)
+    if not _folded_away:
+        _note_folded(scenario, decision)
     trains = _considers_training(scenario, decision)
     # Blank sections of the same ids keep what is on the page in place until the search ends.
     titles = [words.START] * is_at_desk(scenario) + [words.WHY, words.NEXT] + [words.RETURNS] * trains
@@ -29,6 +31,10 @@ def report(scenario: Scenario) -> Report:
     first = _report(scenario, decision, waiting, is_first=True)
     provisional = f"Still searching for {'recipes to train, and ' * trains}better setups."
     return replace(first, refine=partial(_searched, scenario), provisional=provisional)
+
+
+def _note_folded(scenario: Scenario, decision: Decision) -> None:
+    _folded_away[:] = (option.id for option in table.trailing(scenario, decision))
 
 
 def _considers_training(scenario: Scenario, among_free: Decision) -> bool:
@@ -49,7 +55,7 @@ def _searched(scenario: Scenario) -> Pieces[Report]:
     from dspark_calc.views.decide.sections import sections_of
 
     decision = yield from searched_decision(scenario)
-    _folded_away[:] = (option.id for option in table.trailing(scenario, decision))
+    _note_folded(scenario, decision)
     return _report(scenario, decision, sections_of(scenario, decision))
 
 
