@@ -69,8 +69,12 @@ function seriesMarks(series, index) {
 /** The end of a level rule that the lines are further from, where its label has room. */
 function clearerEnd({ series, y }) {
   const lines = series.filter(({ mark, points }) => !["dots", "rings"].includes(mark) && points.length);
-  const gapAt = (index) => Math.min(...lines.map(({ points }) => Math.abs(points.at(index).y - y.rule)));
-  return gapAt(0) > gapAt(-1) ? "left" : "right";
+  const gapAt = (index, outermost) => {
+    const ends = lines.map(({ points }) => points.at(index));
+    const edge = outermost(...ends.map((end) => end.x));
+    return Math.min(...ends.filter((end) => end.x === edge).map((end) => Math.abs(end.y - y.rule)));
+  };
+  return gapAt(0, Math.min) > gapAt(-1, Math.max) ? "left" : "right";
 }
 
 function ruleMarks(chart) {

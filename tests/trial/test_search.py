@@ -13,6 +13,7 @@ from dspark_calc.trial.machine import Found, device_changes
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
 from dspark_calc.trial.prompts import Prompts
 from dspark_calc.trial.search import Search, record_of
+from dspark_calc.views.registry import report_of
 
 DSPARK, SMALL = "deepseek-ai/dspark_qwen3_14b_block7", "Qwen/Qwen3-0.6B"
 TOKENS = 101
@@ -64,6 +65,13 @@ def test_it_climbs_to_a_k_that_the_model_did_not_expect_without_trying_them_all(
     winner = search.winner()
     assert (stop, winner.id) == ("clear", DSPARK) and peak(best_k, 3)(winner.draft_tokens) >= 3 / 1.03
     assert sum(drafter == DSPARK for drafter, _, _ in engine.started) <= 4
+
+
+def test_the_page_calls_measured_only_the_speed_that_was():
+    search, _ = searched(Engine({DSPARK: lambda k: 2}), users=20, prompt_tokens=2000)
+    speed = report_of("decide", search.record.scenario).figures[1]
+    assert (speed.label, speed.certainty) == ("Decode tokens/s", "calibrated") and speed.value > 105
+    assert speed.detail.endswith("; 100 with others' prefill")
 
 
 def test_a_k_between_two_close_runs_is_in_less_doubt_than_one_beyond_them():

@@ -1,11 +1,13 @@
 """A report as HTML, with its folds as the reader left them."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from jinja2 import BaseLoader, Environment, FileSystemLoader, ModuleLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from dspark_calc.core.results import Changes
 from dspark_calc.render import bars, formats
@@ -37,6 +39,7 @@ def environment() -> Environment:
         kind=lambda block: type(block).__name__,
         slug=lambda title: "-".join("".join(c if c.isalnum() else " " for c in title.lower()).split()),
         numbered=enumerate,
+        unbroken=_with_k_unbroken,
         notice_text=formats.notice_text,
         in_unit=formats.in_unit,
         changes_json=_changes_json,
@@ -49,6 +52,12 @@ def environment() -> Environment:
         term_tables=term_tables,
     )
     return jinja
+
+
+def _with_k_unbroken(text: str) -> str:
+    return (
+        Markup(re.sub(r"\bk = \d+", r'<span class="unbroken">\g<0></span>', escape(text))) if "k = " in text else text
+    )
 
 
 def _changes_json(changes: Changes) -> str:

@@ -193,7 +193,13 @@ def _speed_figure(decision: Decision) -> Figure:
     if before and decision.choice is not decision.today:
         detail = f"{speed(before, measured=_speed_certainty(decision.today) == 'measured')} {_without(decision.today)}"
     detail += f", on {hardware(decision.choice.outcome.deployment.cluster)}"
-    return Figure("tokens_per_second_per_user", "Tokens a second", after, text, detail, certainty)
+    plan, label = decision.choice.outcome, "Tokens a second"
+    felt = plan.service.user_speed(plan.service.inputs.users, plan.service.draft_tokens, plan.pace)
+    if (felt_text := speed(felt, measured=certainty == "measured")) != text:
+        # What a benchmark measures and a floor binds is 1 / TPOT. The decode speed only follows from it.
+        label, certainty = "Decode tokens/s", derived(certainty)
+        detail += f"; {felt_text} with others' prefill"
+    return Figure("tokens_per_second_per_user", label, after, text, detail, certainty)
 
 
 def _speed_certainty(option: Option) -> Certainty:
