@@ -413,3 +413,32 @@ def test_the_brief_is_one_page_for_a_manager(name):
     assert [part for part in parts if part not in brief] == []
     assert not re.search(r"inferred|Drop a|Clear that|--set", brief)
     assert dc.read_permalink(brief.rpartition("<")[2].strip(">\n")) == start
+
+
+def test_a_small_lead_that_saves_a_replica_is_worth_a_pilot():
+    start = scenario("Qwen3-32B", BY_COST | {FLOOR: 40}, count=2, users=32)
+    start = timed(start, "RedHatAI/Qwen3-32B-speculator.eagle3", 1.5, drafted=2)
+    unlimited = dc.decide(start)
+    free, recipes = unlimited.best_free, unlimited.training.recipes
+    modest = next(each for each in recipes if each.gain > 1.02 * free.gain)
+    assert modest.gain < 1.1 * free.gain
+    decision = dc.decide(start.changed({BUDGET: modest.one_off_cost, VOLUME: 3.99 * modest.capacity.requests_per_day}))
+    assert (decision.recommended, decision.worth_a_pilot) == (free.id, modest.id)
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_the_headline_and_the_button_name_the_same_way_to_fit(count):
+    decision = dc.decide(scenario("DeepSeek-V3.2", count=count, users=32))
+    assert decision.choice.reason.changes == decision.setups[0].changes == {"serving.count": 16}
+    assert all("serving.replicas" not in each.changes for each in decision.setups)
+
+
+def test_idle_replicas_are_a_setup_to_improve():
+    start = scenario("Qwen3-8B", BY_COST | {FLOOR: 40, VOLUME: 1e6}, users=32, replicas=16)
+    [fewer, *_] = dc.decide(start).setups
+    assert fewer.changes == {"serving.replicas": 1} and fewer.usd_per_month < dc.decide(start).usd_per_month / 4
+
+
+def test_payback_bills_nothing_for_no_drafter():
+    report = shown(scenario(changes={VOLUME: 1e6}, drafter="none"), "payback")
+    assert "nothing is spent or saved" in report.sentence and not report.figures

@@ -316,3 +316,22 @@ def test_lm_studio_asks_for_an_mxfp4_model_as_it_is():
 def test_an_app_that_only_splits_by_layers_needs_no_split_chosen(engine):
     plan = plan_serving(scenario("Qwen3-32B", engine=engine, count=2, drafter="none"))
     assert (plan.runs, plan.deployment.cluster.split) == (True, "pipeline")
+
+
+@pytest.mark.parametrize(
+    ("engine", "flag"), [("vllm", "--max-num-seqs"), ("sglang", "--max-running-requests"), ("llama_cpp", "--parallel")]
+)
+def test_the_start_admits_the_users_of_the_replica_that_is_priced(engine, flag):
+    as_entered = scenario("Qwen3-8B", engine=engine, drafter="none", users=4, min_tokens_per_second=40)
+    filled = as_entered.changed({"serving.requests_per_day": 2e6})
+    assert int(option(start(as_entered), flag)) == 4
+    assert int(option(start(filled), flag)) == plan_serving(filled).users_at_floor > 4
+
+
+def test_a_load_beyond_the_default_memory_raises_the_share_and_has_one_price():
+    tight = scenario("Qwen3-32B", drafter="Qwen/Qwen3-1.7B", users=32)
+    found = plan_serving(tight)
+    assert found.memory.max_users_as_started < 32 == found.fleet.users
+    assert found.fleet.usd_per_million_tokens == found.usd_per_million_tokens
+    assert float(option(start(tight), "--gpu-memory-utilization")) > 0.92
+    assert "--gpu-memory-utilization" not in start(tight.changed({"serving.users": 4}))

@@ -181,3 +181,22 @@ def test_a_refined_answer_comes_again_in_case_its_first_reply_was_dropped():
     assert "provisional" in after(view="payback")["answer"]
     finish(more("payback", {}))
     assert "provisional" not in finish(more("payback", {"cases": True}))["answer"]
+
+
+def runs_after_typing(*keystrokes):
+    texts = DEFAULTS
+    for name, text in keystrokes:
+        texts = edited(texts, {"changes": {f"serving.{name}": text}, "typed": True}).texts
+    return [(each.draft_tokens, each.tokens_per_second_per_user) for each in measurements_of(accepted_scenario(texts))]
+
+
+def test_a_k_after_a_speed_describes_it_unless_a_second_speed_follows():
+    speed, k = "speculative_tokens_per_second", ("draft_tokens", "4")
+    assert runs_after_typing((speed, "368"), k) == [(4, 368)]
+    assert runs_after_typing((speed, "368"), k, (speed, "360")) == [(None, 368), (4, 360)]
+    assert runs_after_typing(k, (speed, "368"), (speed, "360")) == [(4, 360)]
+
+
+def test_a_fine_tune_stays_one_across_presets():
+    looked_around = after({"target.relation": "fine_tune"}, {"preset": "DeepSeek-V3.2"}, {"preset": "Qwen3-32B"})
+    assert looked_around["texts"]["target.relation"] == "fine_tune"

@@ -8,7 +8,15 @@ from dspark_calc.core.errors import InputError
 from dspark_calc.core.results import Changes, Notice
 from dspark_calc.decision.advice import PaidVerdict, Training
 from dspark_calc.decision.options import Kind, Option, absent, option_of, throughput, unavailable, with_gain
-from dspark_calc.decision.ranking import ESTIMATED_TIE, MEASURABLE, NOTICEABLE, best_free, faster_at_no_saving, standing
+from dspark_calc.decision.ranking import (
+    ESTIMATED_TIE,
+    MEASURABLE,
+    NOTICEABLE,
+    best_free,
+    faster_at_no_saving,
+    is_ahead,
+    standing,
+)
 from dspark_calc.drafter.listings import LISTINGS
 from dspark_calc.payback import net_value, plan_payback, requests_to_repay
 from dspark_calc.payback.prices import gpu_price
@@ -37,7 +45,7 @@ def weigh_training(scenario: Scenario, free: Sequence[Option]) -> Generator[None
     offers = tuple(_thrifty(kind, lead) for kind in by_kind)
     if not lead.meets_floor:
         return _for_the_floor(Training(offers, recipes))
-    better = [each for each in recipes if standing(each) >= standing(lead) and each.gain >= NOTICEABLE * lead.gain]
+    better = [each for each in recipes if standing(each) >= standing(lead) and is_ahead(each, lead)]
     if not better:
         return Training(offers, recipes)
     yield

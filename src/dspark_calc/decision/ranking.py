@@ -51,6 +51,12 @@ def standing(option: Option) -> tuple[bool, bool, bool]:
     return option.available, option.meets_floor, option.holds_floor and option.measure == "speed"
 
 
+def is_ahead(recipe: Option, lead: Option) -> bool:
+    """A small lead counts where it saves a whole replica, as it does in Payback."""
+    own, others = (each.capacity.replicas or 0 if each.capacity else 0 for each in (recipe, lead))
+    return recipe.gain >= NOTICEABLE * lead.gain or (recipe.measure == "throughput" and 0 < own < others)
+
+
 def _beats(option: Option, other: Option) -> bool:
     is_proven = option.basis == "measured" and (option.speedup_low or 0) > (other.speedup or 0)
     return option.gain >= (MEASURABLE if is_proven else NOTICEABLE) * other.gain

@@ -136,6 +136,10 @@ def _sizes(scenario: Scenario, pick: Option) -> Iterator[tuple[int, int]]:
             yield from ((size, replicas) for size in (fewer, 2 * fewer) if size <= MAX_DEVICES)
     elif pick.measure == "throughput":
         yield from ((size, replicas) for size in [*smaller, 2 * count] if size <= MAX_DEVICES)
+        if pick.capacity and inputs.requests_per_day:
+            # The replicas that are entered are the fewest that any option is billed for.
+            needed = math.ceil(inputs.requests_per_day / pick.capacity.requests_per_day)
+            yield from ((count, fewer) for fewer in (1, needed) if needed < replicas)
 
 
 def _on_setup(scenario: Scenario, changes: Changes, pick: Option) -> Option:
@@ -214,6 +218,8 @@ def _estimated_gain(scenario: Scenario, pick: Option, changes: Changes) -> float
 
 
 def _adds(setup: Setup, found: Sequence[Setup]) -> bool:
-    """More changes must bring more than those among them do alone."""
+    """More changes must bring more than those among them do alone, and a second way to run must not cost far more."""
+    if setup.gain is None and any(_devices(setup.option) > 2 * _devices(each.option) for each in found):
+        return False
     parts = [each for each in found if each.changes.items() <= setup.changes.items()]
     return all((setup.gain or 0) >= math.sqrt(NOTICEABLE) * (each.gain or math.inf) for each in parts)

@@ -11,6 +11,7 @@ RANK = blank("RANK", "the number of this machine, from 0")
 FIRST_HOST = blank("FIRST_HOST", "the address of machine 0")
 _FORMATS_OF_OTHERS = {"gguf": "GGUF", "mlx": "MLX"}
 _TENSOR = ("Split by tensor", {"serving.split": "tensor"})
+_MOST_MEMORY_SHARE = 0.97
 
 
 class GpuServer(Engine):
@@ -20,6 +21,11 @@ class GpuServer(Engine):
     metrics_path = "/metrics"
     trial_output = "both result tables"
     families_without_mtp = words("minimax_m2")
+
+    def raised_memory_share(self, setup: Setup) -> float | None:
+        """None where the engine's default share holds the load."""
+        share = min(setup.needed_memory_share + 0.01, _MOST_MEMORY_SHARE)
+        return share if share > self.memory_share(setup.devices[0]) else None
 
     def setup_refusals(self, setup: Setup) -> Iterator[Notice]:
         if "apple" in setup.vendors:

@@ -46,7 +46,6 @@ _ALGORITHMS = {
 }
 _RESERVED_MIB = ((20, 3_728), (60, 7_040), (160, 13_440), (math.inf, 26_240))
 """For devices below each size in GiB: its defaults for activations and CUDA graphs, on one device."""
-_MOST_MEMORY_SHARE = 0.97
 _SLOTS_WITH_PREFIX_CACHE = 5
 _STATE_SHARE = 0.9 / 1.9
 """Of the memory beside a hybrid's weights, what its default --mamba-full-memory-ratio gives to states."""
@@ -146,7 +145,7 @@ class Sglang(GpuServer):
         }
         # Each data-parallel rank gets an equal part of the limit.
         users = count * math.ceil(setup.users / count) if setup.split == "expert" else setup.users
-        share = min(setup.needed_memory_share + 0.01, _MOST_MEMORY_SHARE)
+        share = self.raised_memory_share(setup)
         unquantized = ["--speculative-draft-model-quantization", "unquant"] if draft and draft.checkpoint else []
         states = ["--max-mamba-cache-size", users * _slots(setup.caches_prefixes)]
         machines = ["--nnodes", setup.machines, "--node-rank", RANK, "--dist-init-addr", f"{FIRST_HOST}:5000"]
@@ -165,7 +164,7 @@ class Sglang(GpuServer):
             [*states, *["--disable-radix-cache"] * (not setup.caches_prefixes)] if setup.is_recurrent else None,
             ["--quantization", "fp8", *unquantized] if quantizes_on_loading(setup) else None,
             ["--kv-cache-dtype", "fp8_e4m3" if setup.kv_bits > 6 else "nvfp4"] if setup.kv_bits < 16 else None,
-            ["--mem-fraction-static", f"{share:.2f}"] if share > self.memory_share(setup.devices[0]) else None,
+            ["--mem-fraction-static", f"{share:.2f}"] if share else None,
             splits.get(setup.split),
             machines if setup.machines > 1 else None,
             ["--enable-metrics", *["--enable-cache-report"] * setup.caches_prefixes],

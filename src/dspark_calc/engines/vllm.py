@@ -95,7 +95,9 @@ class Vllm(GpuServer):
             "pipeline": ["--pipeline-parallel-size", setup.count],
             "expert": ["--data-parallel-size", setup.count, "--enable-expert-parallel"],
         }
-        unified_share = min(max(setup.needed_memory_share + 0.02, _UNIFIED_MEMORY_SHARE), _MEMORY_SHARE)
+        share = self.raised_memory_share(setup)
+        if setup.devices[0].unified_memory:
+            share = min(max(setup.needed_memory_share + 0.02, _UNIFIED_MEMORY_SHARE), _MEMORY_SHARE)
         machines = ["--nnodes", setup.machines, "--node-rank", RANK, "--master-addr", FIRST_HOST]
         return command(
             self.name,
@@ -104,7 +106,7 @@ class Vllm(GpuServer):
             ["--max-model-len", setup.context_tokens, "--max-num-seqs", users],
             ["--quantization", "fp8_per_tensor"] if quantizes_on_loading(setup) else None,
             _kv_cache(setup),
-            ["--gpu-memory-utilization", f"{unified_share:.2f}"] if setup.devices[0].unified_memory else None,
+            ["--gpu-memory-utilization", f"{share:.2f}"] if share else None,
             ["--enable-prefix-caching", "--enable-prompt-tokens-details"] if setup.caches_prefixes else None,
             splits.get(setup.split),
             machines if setup.machines > 1 else None,

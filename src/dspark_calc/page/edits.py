@@ -1,8 +1,10 @@
 """All that a user does to the form, as a function from its texts to its texts. web/state.js holds them."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from dspark_calc.catalog.targets import PRESETS
 from dspark_calc.core.errors import InputError
 from dspark_calc.drafter import preset_changes
 from dspark_calc.drafter.listings import LISTINGS
@@ -12,7 +14,8 @@ from dspark_calc.page.target_card import CONFIG, PASTE, TYPED_INPUTS, after_manu
 from dspark_calc.scenario import INPUTS, PATHS, Scenario
 from dspark_calc.scenario.document import document_changes, from_document
 from dspark_calc.scenario.fields import as_typed
-from dspark_calc.scenario.measurements import DRAFT_TOKENS, DRAFTER, EDITING
+from dspark_calc.scenario.measured import SETUPS
+from dspark_calc.scenario.measurements import DRAFT_TOKENS, DRAFTER, EDITING, LENGTH, RATE, SPECULATIVE
 from dspark_calc.scenario.permalink import linked_document
 from dspark_calc.target import target_of
 
@@ -21,7 +24,9 @@ Edit = Mapping[str, Any]
 
 Changes are `typed` unless a button made them.
 """
-_FORMAT = "serving.weight_format"
+_FORMAT, _RELATION = "serving.weight_format", "target.relation"
+_DESCRIBED = "described"
+"""The measured inputs whose blank k the last edit filled in."""
 _TYPED_KINDS = ("whole", "number", "text", "lines", "choices")
 
 
@@ -33,7 +38,7 @@ class Edited(NamedTuple):
 
 
 def blank_form() -> Texts:
-    return form_of(Scenario()) | {PASTE: ""}
+    return form_of(Scenario()) | {PASTE: "", _DESCRIBED: ""}
 
 
 def form_of(scenario: Scenario) -> Texts:
@@ -45,9 +50,9 @@ def form_of(scenario: Scenario) -> Texts:
 
 def edited(texts: Texts, edit: Edit) -> Edited:
     """Raises InputError where a whole scenario cannot be opened."""
+    described, texts = texts.get(_DESCRIBED, "").split(), texts | {_DESCRIBED: ""}
     if "changes" in edit:
-        correcting = {EDITING: texts[EDITING]} if edit.get("typed") and texts[EDITING] else {}
-        return _changed(texts, correcting | edit["changes"])
+        return _typed(texts, edit["changes"], described) if edit.get("typed") else _changed(texts, edit["changes"])
     if "preset" in edit:
         return _changed(texts, _preset_texts(texts, edit["preset"]))
     if "example" in edit:
@@ -58,9 +63,25 @@ def edited(texts: Texts, edit: Edit) -> Edited:
     return _changed(texts | opened, {})
 
 
+def _typed(texts: Texts, changes: Texts, described: Sequence[str]) -> Edited:
+    """A k after a figure describes that run, unless a new figure follows at once: then it began a second run."""
+    if texts[EDITING]:
+        return _changed(texts, {EDITING: texts[EDITING]} | changes)
+    if any(changes.get(path) not in (None, "", texts[path]) for path in described):
+        setups = json.loads(texts[SETUPS] or "{}")
+        setups |= {path: {DRAFT_TOKENS: ""} | setups.get(path, {}) for path in described}
+        texts = _changed(texts, {SETUPS: json.dumps(setups)}).texts
+    if changes.get(DRAFT_TOKENS) and not texts[DRAFT_TOKENS]:
+        texts = texts | {_DESCRIBED: " ".join(filter(texts.get, (SPECULATIVE, LENGTH, RATE)))}
+    return _changed(texts, changes)
+
+
 def _preset_texts(texts: Texts, preset: str) -> Texts:
     """A container goes with the user's machine and holds any model. A published drafter goes with its target."""
     changes = as_typed(preset_changes(preset))
+    # On a preset, only the user can have said how their model relates to it.
+    if texts["target.name"] in PRESETS and not texts["target.base"]:
+        changes[_RELATION] = texts[_RELATION]
     if texts[_FORMAT] in CONTAINERS:
         changes[_FORMAT] = texts[_FORMAT]
     if (listing := LISTINGS.get(texts[DRAFTER])) and listing.target_id != changes["target.name"] != texts[

@@ -71,7 +71,7 @@ def fleet_of(service: Service, draft_tokens: int, slower: Scales = AS_MODELLED) 
     def over_floor(users: int) -> float:
         return (floor or 0) / service.user_speed(users, draft_tokens, slower) - (1 + FLOOR_SLACK)
 
-    users = min(inputs.users, room) if floor is None else _most_users(over_floor, room)
+    users = min(inputs.users, memory.max_users) if floor is None else _most_users(over_floor, room)
     if not users:
         return None
     timing, price = service.timing(users, draft_tokens, slower), service.deployment.usd_per_hour

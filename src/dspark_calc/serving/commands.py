@@ -50,13 +50,22 @@ def launch_commands(scenario: Scenario, plan: ServingPlan, local: Local | None =
     """What must be done once, then the server's start. Empty where the plan does not fit, or the engine refuses it."""
     if not plan.runs:
         return ()
-    engine, setup = plan.deployment.engine, _planned(scenario, plan, local)
+    engine, setup = plan.deployment.engine, _planned(scenario, plan, _users_to_admit(plan), local)
     return (*engine.preparation(setup), engine.start(setup))
 
 
 def trial_of(scenario: Scenario, plan: ServingPlan) -> Trial | None:
-    engine = plan.deployment.engine
-    return Trial(tuple(engine.trial(_planned(scenario, plan, None))), engine.trial_output) if plan.runs else None
+    if not plan.runs:
+        return None
+    engine, setup = plan.deployment.engine, _planned(scenario, plan, plan.service.inputs.users)
+    return Trial(tuple(engine.trial(setup)), engine.trial_output)
+
+
+def _users_to_admit(plan: ServingPlan) -> int:
+    """Where the price is that of a replica filled up to the floor, the server must take that many."""
+    service = plan.service
+    is_filled = service.fills_to_floor(service.draft_tokens)
+    return max(service.inputs.users, plan.fleet.users if plan.fleet and is_filled else 0)
 
 
 def engine_notices(scenario: Scenario, target: Target, drafter: Drafter, cluster: Cluster) -> list[Notice]:
@@ -123,17 +132,19 @@ def _as_run_by(engine: Engine, setup: Setup) -> Setup:
     return setup
 
 
-def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setup:
+def _planned(scenario: Scenario, plan: ServingPlan, users: int, local: Local | None = None) -> Setup:
     target, memory, tokens = target_of(scenario.target), plan.memory, plan.acceptance.draft_tokens
     setup = _setup(scenario, target, plan.drafter, plan.deployment.cluster)
-    context, cache = _context_tokens(scenario.serving, plan, target.max_context_tokens)
+    used_bytes = memory.used.total + (users - setup.users) * memory.bytes_per_user
+    context, cache = _context_tokens(plan, users, used_bytes, target.max_context_tokens)
     setup = replace(
         setup,
+        users=users,
         weight_bits=plan.target_bits,
         host_layers=plan.deployment.host_layers,
         whole_host_layers=plan.deployment.whole_host_layers,
         plain_host_layers=(plan.service.deployment.host_layers, plan.service.deployment.whole_host_layers),
-        needed_memory_share=memory.used.total / memory.capacity_bytes,
+        needed_memory_share=used_bytes / memory.capacity_bytes,
         context_tokens=context,
         cache_tokens=cache,
         local=local,
@@ -142,17 +153,18 @@ def _planned(scenario: Scenario, plan: ServingPlan, local: Local | None) -> Setu
     return _as_run_by(plan.deployment.engine, setup)
 
 
-def _context_tokens(inputs: ServingInputs, plan: ServingPlan, limit: int) -> tuple[int, int]:
+def _context_tokens(plan: ServingPlan, users: int, used_bytes: float, limit: int) -> tuple[int, int]:
     """For one request, and for all users together. Without a longest request it leaves room above the mean one.
 
     A few short prompts say little of a real chat, so it takes a usual context where that fits. Where the model's limit
     is not known, that room ends at the next power of two, where the limit often lies.
     """
     memory, deployment, drafted = plan.memory, plan.deployment, plan.acceptance.draft_tokens
+    inputs = plan.service.inputs
     mean, longest = inputs.prompt_tokens + inputs.answer_tokens, inputs.longest_request_tokens
     needed = _in_steps(max(mean, deployment.longest_request_tokens or 0) + drafted, math.ceil)
     usable = memory.capacity_bytes * deployment.engine.memory_share(deployment.cluster.devices[0])
-    spare = max(usable - memory.used.total, 0) * judged("engines.spare_memory_for_context")
+    spare = max(usable - used_bytes, 0) * judged("engines.spare_memory_for_context")
     room = _in_steps(spare / deployment.cluster.data_ways / memory.bytes_per_user * mean, math.floor)
     if limit:
         guess = 0 if longest else _in_steps(judged("engines.longest_over_mean") * mean, math.ceil)
@@ -160,7 +172,7 @@ def _context_tokens(inputs: ServingInputs, plan: ServingPlan, limit: int) -> tup
     else:
         wanted = needed if longest else 1 << (needed - 1).bit_length()
     context = max(needed, min(wanted, needed + room))
-    others = (inputs.users_per_replica - 1) * (mean + drafted)
+    others = (users - 1) * (mean + drafted)
     return min(context, limit or context), needed + room + _in_steps(others, math.ceil)
 
 

@@ -8,7 +8,7 @@ from dspark_calc.drafter.listings import example_of, kin_of
 from dspark_calc.scenario.serving import MAX_DEVICES
 from dspark_calc.serving.capacity import fleet_of, room_in
 from dspark_calc.serving.measured import entry_notices, setup_notices
-from dspark_calc.serving.memory import Memory
+from dspark_calc.serving.memory import TARGET_WEIGHTS, Memory
 from dspark_calc.serving.result import ServingPlan
 from dspark_calc.serving.service import Service, has_few_users, is_at_desk
 from dspark_calc.serving.sweeps import draft_changes, fastest_draft_tokens, load_changes, with_adaptive_verification
@@ -46,6 +46,11 @@ def _too_many_users(service: Service, memory: Memory, plain_memory: Memory) -> N
         remedy, changes = "Serve those that fit", load_changes(service, memory.max_users)
     else:
         remedy, changes = f"Use {replicas} replicas", {"serving.replicas": replicas}
+        # Twice the devices hold half the weights each, where each new replica holds them all again.
+        room_with_more = memory.max_users + memory.used[TARGET_WEIGHTS] / 2 / memory.bytes_per_user
+        if replicas > 2 * service.scenario.serving.replicas and room_with_more >= service.inputs.users:
+            more = _more_devices(service, 2 * service.deployment.cluster.count)
+            remedy, changes = more if more[1] else (remedy, changes)
     return Notice("too_many_users", "problem", wording, facts, remedy, changes)
 
 
@@ -78,7 +83,13 @@ def _way_to_fit(service: Service, memory: Memory) -> tuple[str, Changes]:
         return "Use llama.cpp", {"serving.engine": "llama_cpp"}
     if is_at_desk(service.scenario):
         return "", {}
-    count = 2 ** math.ceil(math.log2(cluster.count * memory.used.total / memory.capacity_bytes))
+    usable_bytes = memory.capacity_bytes * service.engine.memory_share(cluster.devices[0])
+    count = 2 ** math.ceil(math.log2(cluster.count * memory.used.total / usable_bytes))
+    return _more_devices(service, count)
+
+
+def _more_devices(service: Service, count: int) -> tuple[str, Changes]:
+    inputs, cluster = service.inputs, service.deployment.cluster
     if len(inputs.device) > 1 or not cluster.count < count <= MAX_DEVICES:
         return "", {}
     # One device's split and a list of one link for each hop do not hold for more devices.
@@ -103,8 +114,10 @@ def situation_notices(target: Target, plan: ServingPlan) -> Iterator[Notice]:
     if plan.fits and inputs.users > room_in(memory):
         wording = (
             "This fits only in memory that {engine} leaves unused by default, where it has room for {room_count} "
-            "users. Capacity counts only those, since further requests queue unless the start raises that share."
+            "users. "
         )
+        is_raised = plan.service.engine.kernels == "server" and not plan.deployment.cluster.devices[0].unified_memory
+        wording += "Serve's command raises that share, which leaves little for peaks." if is_raised else "More queue."
         facts: dict[str, float | str] = {"engine": plan.service.engine.name, "room_count": memory.max_users_as_started}
         yield Notice("beyond_default_memory", "warning", wording, facts)
     yield from _cluster(plan)

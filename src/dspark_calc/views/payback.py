@@ -128,6 +128,9 @@ def _report(scenario: Scenario, plan: PaybackPlan) -> Report:
     # A typed saving gives plain arithmetic, up to sums that nobody reads to the dollar.
     is_exact = plan.saving_from == "typed" and abs(sum(plan.net_by_year)) < _LARGEST_EXACT_SUM
     money = partial(formats.money, currency=plan.currency, digits=None if is_exact else 2)
+    if plan.outcome and not plan.outcome.speculation and plan.saving_from == "plain":
+        sentence = "Serve is on no drafter, so nothing is spent or saved. Choose one on Decide to see what it is worth."
+        return Report(sentence, "neutral", [], plan.notices, [], _placeholders(scenario, plan))
     if plan.floor_missed:
         return _floor_report(scenario, plan, money)
     sections = [_years(plan, money), _value(plan, money), _costs(plan)]

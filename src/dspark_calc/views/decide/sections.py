@@ -6,7 +6,7 @@ from functools import partial
 
 from dspark_calc.decision import Decision, Option
 from dspark_calc.decision.options import PAID
-from dspark_calc.decision.ranking import NOTICEABLE
+from dspark_calc.decision.ranking import NOTICEABLE, is_ahead
 from dspark_calc.render import formats
 from dspark_calc.render.blocks import (
     Action,
@@ -108,8 +108,7 @@ def _next(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
 def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     yield
     rival, recipes = reasons.rival(scenario, decision), decision.training.recipes
-    bar = NOTICEABLE * rival.gain
-    level = rival.merit(bar) or None
+    level = rival.merit(NOTICEABLE * rival.gain) or None
     by_kind = ([each for each in recipes if each.kind == kind] for kind in PAID)
     lines = [
         list(unbeaten(kind, cost=lambda each: each.one_off_cost or 0, gain=lambda each: each.gain))
@@ -132,7 +131,7 @@ def _returns(scenario: Scenario, decision: Decision) -> Pieces[Sequence[Block]]:
     # Only a kind's offer has an id, so the others are taken by their changes.
     rows = [replace(row, action=row.action and replace(row.action, option="")) for row in numbers.rows]
     smallest = next(
-        (each for each in recipes if each.meets_floor and (each.gain >= bar or not rival.meets_floor)), None
+        (each for each in recipes if each.meets_floor and (is_ahead(each, rival) or not rival.meets_floor)), None
     )
     text = "No run beats the best free option by enough to notice."
     if smallest:

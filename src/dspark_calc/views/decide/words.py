@@ -144,7 +144,9 @@ def setup_text(scenario: Scenario, setup: Setup) -> str:
         return INPUTS["serving.engine"].options[str(there.engine)]
     if "serving.weight_format" in changes:
         return f"4-bit weights, in {weights_text(setup.option.outcome)}"
-    if "serving.replicas" in changes:
+    if "serving.replicas" in changes and "serving.count" not in changes and there.replicas < scenario.serving.replicas:
+        parts.append("only the replicas that your requests need")
+    elif "serving.replicas" in changes:
         parts.append(f"{formats.plural(there.replicas, 'replica')} of {formats.plural(there.count, 'device')}")
     elif "serving.count" in changes:
         parts.append(f"{formats.plural(there.count, 'device')} a replica")
