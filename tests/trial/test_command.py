@@ -98,6 +98,10 @@ def test_a_signal_leaves_nothing_running_and_the_file_goes_on_from_there(machine
     }
     assert ("none", None) in done and len(done) >= 2
 
+    saved = (machine.folder / "out.json").read_text()
+    again = machine.run(*MODEL, *prompts, "--out", "out.json", **LOAD)
+    assert "would erase" in again.stderr and (machine.folder / "out.json").read_text() == saved
+
     second = machine.with_engine(DSPARK_WINS).trial("--scenario", "out.json", *prompts)
     assert second["recommended"] == DSPARK
     assert not done & {(start["drafter"], start["k"]) for start in machine.events("start")}
@@ -160,6 +164,8 @@ def test_a_running_server_is_measured_as_the_option_that_the_scenario_is_on(mach
     assert json.loads(measured([], *MODEL, **LOAD).stdout)["runs"][0]["option"] == "plain"
     mistaken = json.loads(measured(["--speculative-config", drafting], *MODEL, "--use", "plain", **LOAD).stdout)
     assert "no baseline" in mistaken["runs"][0]["reason"]
+    unconfirmed = json.loads(measured([], *MODEL, "--use", "ngram", **LOAD).stdout)
+    assert any("nothing confirms" in remark for remark in unconfirmed["remarks"])
     first = measured(["--speculative-config", drafting], *MODEL, "--use", DSPARK, **LOAD)
     [run] = json.loads(first.stdout)["runs"]
     assert (run["option"], run["draft_tokens"], run["speedup"]) == (DSPARK, 4, None)

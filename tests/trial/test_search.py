@@ -6,6 +6,7 @@ import random
 import pytest
 
 import dspark_calc as dc
+from dspark_calc.scenario.measurements import measurements_of
 from dspark_calc.trial.bench import Sizes, TimeIsUp
 from dspark_calc.trial.choosing import TIE, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
@@ -228,3 +229,44 @@ def test_our_own_prompts_never_repeat_and_share_what_the_cache_would_hold(worklo
 )
 def test_a_driver_s_name_gives_the_device(name, memory_gib, changes):
     assert device_changes(Found(name, memory_gib)) == changes
+
+
+def resumed(first, engine, named=(), changes=()):
+    search = Search(record_of(first.record.scenario.changed(dict(changes)), named), engine, named)
+    return search, search.run()
+
+
+def test_earlier_runs_follow_a_machine_that_has_slowed_and_agree_with_decide():
+    first, _ = searched(Engine({DSPARK: peak(4, 3)}))
+    engine = Engine({DSPARK: peak(4, 3)}, drift=1)
+    engine.started.append("Each start doubles the time.")
+    second, _ = resumed(first, engine)
+    winner, scenario = second.winner(), second.record.scenario
+    before, after = (next(each.record.runs_of(DSPARK)) for each in (first, second))
+    assert after.speedup == pytest.approx(before.speedup, rel=1e-3)
+    assert after.tokens_per_second_per_user == pytest.approx(before.tokens_per_second_per_user / 2, rel=1e-3)
+    row = next(run for run in second.record.runs_of(DSPARK) if run.draft_tokens == winner.draft_tokens)
+    assert 1 / winner.outcome.tpot_seconds == pytest.approx(row.tokens_per_second_per_user, rel=0.01)
+    assert len(measurements_of(scenario)) == len(measurements_of(first.record.scenario))
+
+
+def test_going_on_measures_what_was_left_in_doubt():
+    first, stop = searched(BusyAfterItsFirstRun({"ngram": lambda k: 1}))
+    second, _ = resumed(first, Engine({"ngram": lambda k: 1.2}))
+    assert (stop, first.winner().id, second.winner().id) == ("noise", "plain", "ngram")
+
+
+def test_going_on_measures_a_typed_k():
+    first, _ = searched(Engine({DSPARK: peak(7, 3)}))
+    engine = Engine({DSPARK: peak(7, 3)})
+    resumed(first, engine, changes={"serving.drafter": DSPARK, "serving.draft_tokens": 2})
+    assert (DSPARK, 2, 1) in engine.started and 2 not in [run.draft_tokens for run in first.record.runs_of(DSPARK)]
+
+
+def test_a_drafter_that_failed_is_tried_again_only_when_it_is_named():
+    def broken(k):
+        raise RunFailed("No.")
+
+    first, _ = searched(Engine({SMALL: broken}), named=[SMALL])
+    winners = [resumed(first, Engine({SMALL: lambda k: 2}), named)[0].winner().id for named in ([], [SMALL])]
+    assert winners == ["plain", SMALL]

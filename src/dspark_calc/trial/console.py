@@ -10,11 +10,13 @@ from rich.console import Console
 from rich.text import Text
 
 from dspark_calc.core.errors import InputError, quoted
-from dspark_calc.render.formats import duration
+from dspark_calc.loading.files import open_scenario
+from dspark_calc.render.formats import duration, plural
 from dspark_calc.render.jsonable import json_text
 from dspark_calc.render.terminal import print_report, printable
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.document import write_scenario
+from dspark_calc.scenario.measurements import measurements_of
 from dspark_calc.trial.preview import preview_of
 from dspark_calc.trial.processes import STOP_SIGNALS
 from dspark_calc.trial.record import Setting
@@ -32,6 +34,7 @@ def run_in_terminal(request: Request, page_address: str, out: Path | None, *, as
         # nohup leaves SIGHUP ignored, and so it stays.
         if signal.getsignal(each) is not signal.SIG_IGN or each == signal.SIGINT:
             signal.signal(each, signal.default_int_handler)
+    _refuse_to_erase(out, request.scenario)
     ready = ready_for(request)
     if request.dry_run:
         _show_plan(ready, as_json=as_json)
@@ -97,6 +100,21 @@ def _run(ready: Ready, page_address: str, out: Path | None) -> Trial:
         signal.signal(each, signal.SIG_IGN)
     say("")
     return trial_after(ready, stopped, page_address)
+
+
+def _refuse_to_erase(out: Path | None, start: Scenario) -> None:
+    """As when the first command is simply run again after Ctrl-C."""
+    if out is None or not out.expanduser().is_file():
+        return
+    try:
+        held = measurements_of(open_scenario(out.expanduser()))
+    except InputError:
+        return
+    if lost := {each.id for each in held} - {each.id for each in measurements_of(start)}:
+        raise InputError(
+            f"--out would erase {plural(len(lost), 'measurement')} in {quoted(str(out))}. To go on from that file, "
+            "give it as --scenario too. To start anew, name another file."
+        )
 
 
 def _save(scenario: Scenario, out: Path | None) -> None:

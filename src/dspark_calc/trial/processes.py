@@ -50,7 +50,9 @@ class Process(NamedTuple):
     def telling_lines(self) -> str:
         lines = [line for raw in re.sub(r"\x1b\[[0-9;]*m", "", self.text()).splitlines() if (line := raw.strip())]
         telling = list(dict.fromkeys(filter(_TELLING.search, lines))) or lines
-        return " | ".join(line[:_LINE_CHARACTERS] for line in telling[-_TELLING_LINES:])
+        # The first error is often the cause, and the last ones only its consequences.
+        first = telling[:1] if telling is not lines else []
+        return " | ".join(line[:_LINE_CHARACTERS] for line in dict.fromkeys(first + telling[-_TELLING_LINES:]))
 
 
 @contextmanager

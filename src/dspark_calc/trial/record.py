@@ -1,7 +1,7 @@
 """All that a trial has measured so far, and the scenario that holds it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
@@ -13,8 +13,9 @@ from dspark_calc.scenario.measurements import Measurement, with_measurement
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
 
 PLAIN = "plain"
-_FAILED = "It failed in a trial, which printed why."
+_FAILED = "see what that trial printed."
 """An engine's log may quote a prompt, so its lines stay out of the scenario."""
+_FAILED_EARLIER = "It failed in an earlier trial. To try again, name it with --checkpoint or remove that run in Decide."
 _SAME_LENGTH = 0.15
 _MOVED = ("serving.draft_tokens", "serving.users", "serving.replicas")
 _TIMES = (attrgetter("tpot_seconds"), attrgetter("first_token_seconds"))
@@ -93,6 +94,8 @@ class Record:
     timed: dict[Setting, list[Timed]] = field(default_factory=dict)
     others: dict[Setting, Run] = field(default_factory=dict)
     """Those that failed, were skipped, or come from an earlier trial."""
+    earlier_speed: float | None = None
+    """The baseline's tokens a second, as an earlier trial measured them."""
     _to_save: set[Setting] = field(default_factory=set)
 
     @property
@@ -148,7 +151,7 @@ class Record:
         self.others[setting] = self._row(
             setting,
             status="failed" if earlier.failure else "ok",
-            reason=earlier.failure or None,
+            reason=_FAILED_EARLIER if earlier.failure else None,
             tokens_per_second_per_user=earlier.tokens_per_second_per_user,
             first_token_seconds=earlier.first_token_seconds,
             speedup=middle,
@@ -159,7 +162,21 @@ class Record:
 
     @property
     def runs(self) -> list[Run]:
-        return [*map(self._measured, self.timed), *self.others.values()]
+        return [*map(self._measured, self.timed), *map(self._restated, self.others.values())]
+
+    @property
+    def speed_since_earlier(self) -> float:
+        """The baseline's speed now, over that in the earlier trial."""
+        if not (self.baseline and self.earlier_speed):
+            return 1
+        return 1 / (self.baseline.slowness * self.baseline.first.tpot_seconds) / self.earlier_speed
+
+    def _restated(self, earlier: Run) -> Run:
+        """At the machine's present speed, so that it still agrees with its speedup."""
+        speed, ttft, factor = earlier.tokens_per_second_per_user, earlier.first_token_seconds, self.speed_since_earlier
+        if not (speed and earlier.speedup):
+            return earlier
+        return replace(earlier, tokens_per_second_per_user=speed * factor, first_token_seconds=ttft and ttft / factor)
 
     def runs_of(self, option: str) -> Iterator[Run]:
         """At the scenario's load."""
@@ -170,7 +187,8 @@ class Record:
         """The start, with every measurement in it."""
         scenario = self.start
         for run in self.runs:
-            if run.setting in self.timed or run.setting in self._to_save:
+            is_restated = run.speedup and self.speed_since_earlier != 1
+            if run.setting in self.timed or run.setting in self._to_save or is_restated:
                 measured = with_measurement(
                     self.on(run.setting, scenario),
                     tokens_per_second_per_user=run.tokens_per_second_per_user,

@@ -59,7 +59,9 @@ def preview_report(preview: Preview, scenario: Scenario) -> Report:
         Code(f"Start with {setting_name(Setting(each.option, each.draft_tokens, 0))}", each.command)
         for each in preview.starts
     ]
-    body.append(Paragraph("Each start gets a free port on 127.0.0.1, and later ones other values of k.", quiet=True))
+    body.append(
+        Paragraph("Each start gets a free port on 127.0.0.1, and k changes with what the trial learns.", quiet=True)
+    )
     return Report(sentence, "neutral", [], body=[*body, *_runs(preview.runs)])
 
 

@@ -9,12 +9,14 @@ from dspark_calc.engines import scripts
 from dspark_calc.render.formats import percent
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.permalink import write_permalink
+from dspark_calc.trial.pairs import Sample
 from dspark_calc.trial.record import PLAIN, Run, Setting
 from dspark_calc.trial.search import Stop
 from dspark_calc.trial.setup import Ready
 
 _LOST_HITS = 0.05
 """Of the prompts' tokens. A drafter's cache loses a token or two of each hit by design."""
+_NOTABLE_CHANGE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,16 @@ def trial_after(ready: Ready, stopped: Stop, page_address: str) -> Trial:
     )
 
 
+def lengths_remark(scenario: Scenario, sample: Sample) -> str:
+    inputs, cut = scenario.serving, sum(answer.is_cut for answer in sample.answers)
+    text = f"The link has prompts of {inputs.prompt_tokens:,} tokens and answers of {inputs.answer_tokens:,}."
+    assumed = (
+        f" The second is partly assumed, as {cut} of {len(sample.answers)} answers were cut short. If yours are "
+        "shorter, --set serving.answer_tokens=N."
+    )
+    return text + assumed * bool(cut)
+
+
 def _order(run: Run) -> tuple[object, ...]:
     return run.option != PLAIN, run.status == "skipped", run.option, run.users, run.draft_tokens or 0
 
@@ -80,9 +92,11 @@ def _remarks(ready: Ready, scenario: Scenario, recommended: str) -> Iterator[str
     record, inputs, cap = ready.search.record, scenario.serving, ready.servers.most_answer_tokens
     assert record.baseline
     if record.has_real_prompts:
+        yield lengths_remark(scenario, record.baseline.first)
+    if abs(record.speed_since_earlier - 1) > _NOTABLE_CHANGE:
         yield (
-            f"The link's load is that of your prompts: {inputs.prompt_tokens:,} tokens, with answers of "
-            f"{inputs.answer_tokens:,}."
+            f"The baseline runs at {record.speed_since_earlier:.2f} times its earlier speed. Earlier runs keep their "
+            "speedups, and their tokens/s follow it."
         )
     if cap < inputs.answer_tokens:
         yield f"Answers were cut at {cap} tokens to fit the time, and the speedups are worked out for whole ones."

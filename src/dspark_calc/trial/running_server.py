@@ -12,7 +12,7 @@ from dspark_calc.trial.bench import Sizes, TimeIsUp
 from dspark_calc.trial.endpoint import RunFailed
 from dspark_calc.trial.pairs import Sample
 from dspark_calc.trial.record import PLAIN, Run, with_lengths_of
-from dspark_calc.trial.result import Trial, link_to
+from dspark_calc.trial.result import Trial, lengths_remark, link_to
 from dspark_calc.trial.search import AT_THIS_LOAD, Stop, earlier_runs
 from dspark_calc.trial.setup import Ready
 
@@ -42,9 +42,14 @@ def measure_running_server(ready: Ready, page_address: str) -> Trial:
     else:
         if record.has_real_prompts and not earlier_runs(scenario):
             scenario = with_lengths_of(scenario, sample)
+            remarks.append(lengths_remark(scenario, sample))
         scenario, row = _recorded(scenario, sample, row)
         if row.speedup is None:
             remarks.append("For its speedup, serve without the drafter, and run this on the link with --use plain.")
+        elif row.draft_tokens:
+            remarks.append(
+                "The baseline is an earlier run, so the interval leaves out any change in the machine since."
+            )
     measured = [option for option in free_options(scenario) if option.id == PLAIN or option.basis == "measured"]
     pick = best_free(scenario, measured) if row.status == "ok" else None
     return Trial(
@@ -99,6 +104,10 @@ def _draft_tokens(scenario: Scenario, sample: Sample, row: Run, remarks: list[st
         if length > _DRAFTS:
             raise RunFailed("This server drafts, so it is no baseline. Name its drafter with --use OPTION_ID.")
         return None
+    if sample.accepted_length is None:
+        remarks.append("The server reports no drafts, so nothing confirms that it runs this option.")
+    elif not drafted:
+        raise RunFailed("It drafted nothing: the server lacks this drafter, or finds no draft in these prompts.")
     draft_tokens = row.draft_tokens
     if scenario.serving.draft_tokens is None:
         if round(drafted) and abs(drafted - round(drafted)) < _WHOLE_DRAFTS * drafted:

@@ -15,7 +15,7 @@ from dspark_calc.decision.options import NO_DRAFTER
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
-from dspark_calc.scenario.measurements import Measurement
+from dspark_calc.scenario.measurements import ACTION, Measurement
 from dspark_calc.serving import quick_plan
 from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import FEWEST_PROMPTS, Bench, NotPrepared, Sizes, TimeIsUp
@@ -29,8 +29,8 @@ Stop = Literal["clear", "tie", "noise", "time", "interrupted", "no_baseline", "m
 AT_THIS_LOAD = {"decide.goal": "speed", "serving.min_tokens_per_second": None}
 _MOST_REPEATS = 3
 _MOST_LOADS = 5
-_NOTICEABLE_DRIFT = math.log(judged("advice.noticeable_gain"))
-"""Drift beyond this could hide a gain that is worth having, even between two runs that came out alike."""
+_NOTICEABLE_DOUBT = math.log(judged("advice.noticeable_gain"))
+"""An interval beyond this could hide a gain that is worth having, even between two runs that came out alike."""
 
 
 def candidates(scenario: Scenario) -> list[Option]:
@@ -56,14 +56,19 @@ def earlier_runs(scenario: Scenario) -> list[Measurement]:
     ]
 
 
-def record_of(scenario: Scenario, *, has_real_prompts: bool = False) -> Record:
-    """It goes on from the scenario's earlier runs. Only the baseline is measured anew, to pair the new runs with."""
+def record_of(scenario: Scenario, named: Collection[str] = (), *, has_real_prompts: bool = False) -> Record:
+    """It goes on from the scenario's earlier runs. The baseline is measured anew, as is a named one that failed."""
+    for earlier in earlier_runs(scenario):
+        if earlier.failure and earlier.drafter in named:
+            scenario = scenario.changed({ACTION: f"remove:{earlier.id}"})
     options = candidates(scenario)
     record = Record(scenario, {each.id: Choice(each.method, each.changes) for each in options}, has_real_prompts)
     ids = {each.changes.get("serving.drafter", scenario.serving.drafter): each.id for each in options if each.plan}
     for earlier in earlier_runs(scenario):
         option = ids.get(earlier.drafter, earlier.drafter)
-        if option in record.choices and (option, earlier.users) != (PLAIN, record.users):
+        if (option, earlier.users) == (PLAIN, record.users):
+            record.earlier_speed = earlier.tokens_per_second_per_user
+        elif option in record.choices:
             record.recall(option, earlier)
     return record
 
@@ -147,7 +152,10 @@ class Search:
                 continue
             setting = self.record.first_setting(option)
             runs = {run.draft_tokens or 0: run.speedup or 0 for run in self.record.runs_of(option.id)}
-            if any(runs.values()):
+            typed = self.record.start.serving.draft_tokens
+            if any(runs.values()) and typed and setting.draft_tokens == typed and typed not in runs:
+                yield Hope(option.id, typed, math.inf, math.inf)
+            elif any(runs.values()):
                 expected_at = partial(self._expected, scenario, setting)
                 yield from other_draft_lengths(option.id, runs, draft_lengths_of(option), expected_at)
             elif runs:
@@ -170,8 +178,9 @@ class Search:
         return sorted(best.values(), key=_speedup, reverse=True)
 
     def _is_in_doubt(self, leader: Run, rival: Run) -> bool:
-        lead, by_prompts, by_drift = self._lead(leader, rival)
-        return lead < math.hypot(by_prompts, by_drift) and (lead > math.log(TIE) or by_drift > _NOTICEABLE_DRIFT)
+        lead, *half_widths = self._lead(leader, rival)
+        doubt = math.hypot(*half_widths)
+        return lead < doubt and (lead > math.log(TIE) or doubt > _NOTICEABLE_DOUBT)
 
     def _lead(self, leader: Run, rival: Run) -> tuple[float, float, float]:
         baseline, timed = self.record.baseline, self.record.timed
@@ -185,9 +194,15 @@ class Search:
 
     def _worth_repeating(self, leader: Run, rival: Run) -> Setting | None:
         """A repeat tells drift from a real lead. It cannot settle what the prompts leave open."""
+        if not self._is_in_doubt(leader, rival):
+            return None
+        for run in (leader, rival):
+            if not run.repeats and run.setting not in self._tries:
+                # An earlier trial's run has no prompts to pair with.
+                return run.setting
         lead, by_prompts, by_drift = self._lead(leader, rival)
         could_settle = lead > math.hypot(by_prompts, by_drift / math.sqrt(_MOST_REPEATS))
-        if not (self._is_in_doubt(leader, rival) and (could_settle or by_drift > _NOTICEABLE_DRIFT)):
+        if not (could_settle or by_drift > _NOTICEABLE_DOUBT):
             return None
         again = (
             run for run in (leader, rival) if run.option != PLAIN and self._tries.count(run.setting) < _MOST_REPEATS

@@ -83,7 +83,7 @@ def ready_for(request: Request) -> Ready:
         running_at=endpoint,
         model=_served_model(endpoint, scenario.target) if endpoint else "",
     )
-    record = record_of(scenario, has_real_prompts=bool(request.prompt_files))
+    record = record_of(scenario, request.named, has_real_prompts=bool(request.prompt_files))
     version = "" if endpoint else _version(engine)
     return Ready(Search(record, servers, request.named), servers, version, remarks)
 
