@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +14,7 @@ from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.machine import Found, device_changes
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
 from dspark_calc.trial.prompts import Prompts
+from dspark_calc.trial.record import Setting
 from dspark_calc.trial.search import Search, record_of
 from dspark_calc.views.registry import report_of
 
@@ -270,3 +272,13 @@ def test_a_drafter_that_failed_is_tried_again_only_when_it_is_named():
     first, _ = searched(Engine({SMALL: broken}), named=[SMALL])
     winners = [resumed(first, Engine({SMALL: lambda k: 2}), named)[0].winner().id for named in ([], [SMALL])]
     assert winners == ["plain", SMALL]
+
+
+def test_the_speed_and_the_speedup_weigh_a_cut_answer_alike():
+    record = record_of(dc.Scenario(), has_real_prompts=True)
+    whole, cut = replace(answer(1), is_cut=False), answer(1)
+    record.add(Setting("plain", None, 1), Sample([whole, whole, cut]))
+    record.add(Setting("ngram", 3, 1), Sample([answer(1.5), answer(1.5), answer(0.5)]))
+    plain, lookup = record.runs
+    ratio = lookup.tokens_per_second_per_user / plain.tokens_per_second_per_user
+    assert ratio == pytest.approx(lookup.speedup, rel=0.01) and ratio > 1.2

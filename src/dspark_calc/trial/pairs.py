@@ -62,6 +62,13 @@ class Sample:
             written, steps = written + counts[0], steps + counts[1]
         return round(written / steps, 3) if written >= _REPLAYABLE_TOKENS else None
 
+    def tpot_seconds_at(self, lengths: Sequence[int]) -> float:
+        """With each answer weighed as a speedup weighs it, so that the two agree."""
+        timed = list(zip(self.seconds(lengths), self.answers, lengths, strict=False))
+        decoded = sum(max(tokens - 1, 0) for _, _, tokens in timed)
+        decoding = sum(seconds - answer.first_token_seconds for seconds, answer, _ in timed)
+        return decoding / decoded if decoded else self.tpot_seconds
+
     def seconds(self, lengths: Sequence[int]) -> list[float]:
         """What each answer would have taken at these lengths: sampling makes them differ from run to run."""
         mean = self.tpot_seconds

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
@@ -18,7 +18,6 @@ _FAILED = "see what that trial printed."
 _FAILED_EARLIER = "It failed in an earlier trial. To try again, name it with --checkpoint or remove that run in Decide."
 _SAME_LENGTH = 0.15
 _MOVED = ("serving.draft_tokens", "serving.users", "serving.replicas")
-_TIMES = (attrgetter("tpot_seconds"), attrgetter("first_token_seconds"))
 
 
 class Setting(NamedTuple):
@@ -169,7 +168,7 @@ class Record:
         """The baseline's speed now, over that in the earlier trial."""
         if not (self.baseline and self.earlier_speed):
             return 1
-        return 1 / (self.baseline.slowness * self.baseline.first.tpot_seconds) / self.earlier_speed
+        return (self._measured(Setting(PLAIN, None, self.users)).tokens_per_second_per_user or 0) / self.earlier_speed
 
     def _restated(self, earlier: Run) -> Run:
         """At the machine's present speed, so that it still agrees with its speedup."""
@@ -204,14 +203,15 @@ class Record:
     def _measured(self, setting: Setting) -> Run:
         baseline, timed = self.baseline, self.timed[setting]
         assert baseline
-        speedup = None
+        speedup, lengths = None, baseline.lengths if setting.users == self.users else ()
+        times = methodcaller("tpot_seconds_at", lengths), attrgetter("first_token_seconds")
         if setting.option == PLAIN and setting.users == self.users:
             speedup = Range(1, 1, 1)
-            tpot, ttft = (baseline.slowness * seconds(baseline.first) for seconds in _TIMES)
+            tpot, ttft = (baseline.slowness * seconds(baseline.first) for seconds in times)
         else:
             speedup = baseline.lead(timed).range if setting.users == self.users else None
-            tpot, ttft = (baseline.steady(timed, seconds) for seconds in _TIMES)
-        lengths = [each.sample.accepted_length for each in timed if each.sample.accepted_length]
+            tpot, ttft = (baseline.steady(timed, seconds) for seconds in times)
+        accepted = [each.sample.accepted_length for each in timed if each.sample.accepted_length]
         most = 1 + (setting.draft_tokens or 0)
         return self._row(
             setting,
@@ -221,7 +221,7 @@ class Record:
             speedup=speedup and speedup.middle,
             speedup_low=speedup and speedup.low,
             speedup_high=speedup and speedup.high,
-            accepted_length=min(fmean(lengths), most) if lengths and setting.draft_tokens else None,
+            accepted_length=min(fmean(accepted), most) if accepted and setting.draft_tokens else None,
             prompts=max(len(each.sample.answers) for each in timed),
             repeats=len(timed),
         )
