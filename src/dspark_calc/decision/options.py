@@ -84,9 +84,14 @@ class Option:
         """At the load as entered, and not only at a lighter one."""
         if not (self.plan and self.meets_floor):
             return False
-        service = self.plan.service
-        floor, users = service.inputs.min_tokens_per_second, service.inputs.users
-        return not floor or service.user_speed(users, service.draft_tokens, self.plan.pace) * (1 + FLOOR_SLACK) >= floor
+        floor = self.plan.service.inputs.min_tokens_per_second
+        return not floor or self.loaded_tokens_per_second * (1 + FLOOR_SLACK) >= floor
+
+    @property
+    def loaded_tokens_per_second(self) -> float:
+        """What a user gets at the load as entered, as a floor is held against it."""
+        service = self.outcome.service
+        return service.user_speed(service.inputs.users, service.draft_tokens, self.outcome.pace)
 
     @property
     def price(self) -> float | None:

@@ -53,8 +53,13 @@ def standing(option: Option) -> tuple[bool, bool, bool]:
 
 def is_ahead(recipe: Option, lead: Option) -> bool:
     """A small lead counts where it saves a whole replica, as it does in Payback."""
-    own, others = (each.capacity.replicas or 0 if each.capacity else 0 for each in (recipe, lead))
-    return recipe.gain >= NOTICEABLE * lead.gain or (recipe.measure == "throughput" and 0 < own < others)
+    saves_replica = recipe.measure == "throughput" and 0 < _replicas(recipe) < _replicas(lead)
+    return saves_replica or recipe.gain >= NOTICEABLE * lead.gain
+
+
+def _replicas(option: Option) -> int:
+    """0 without a volume, or where it misses the floor."""
+    return (option.capacity.replicas or 0) if option.capacity else 0
 
 
 def _beats(option: Option, other: Option) -> bool:
@@ -64,8 +69,7 @@ def _beats(option: Option, other: Option) -> bool:
 
 def _needs_as_many_replicas(scenario: Scenario, option: Option, other: Option) -> bool:
     """For the goal of cost, only a whole replica is a saving."""
-    own, others = (each.capacity and each.capacity.replicas for each in (option, other))
-    return scenario.decide.goal == "cost" and bool(own and others and own >= others)
+    return scenario.decide.goal == "cost" and 0 < _replicas(other) <= _replicas(option)
 
 
 def _leader(options: Sequence[Option]) -> Option:

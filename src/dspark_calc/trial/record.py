@@ -172,9 +172,10 @@ class Record:
 
     def _restated(self, earlier: Run) -> Run:
         """At the machine's present speed, so that it still agrees with its speedup."""
-        speed, ttft, factor = earlier.tokens_per_second_per_user, earlier.first_token_seconds, self.speed_since_earlier
+        speed, ttft = earlier.tokens_per_second_per_user, earlier.first_token_seconds
         if not (speed and earlier.speedup):
             return earlier
+        factor = self.speed_since_earlier
         return replace(earlier, tokens_per_second_per_user=speed * factor, first_token_seconds=ttft and ttft / factor)
 
     def runs_of(self, option: str) -> Iterator[Run]:
@@ -184,9 +185,9 @@ class Record:
     @property
     def scenario(self) -> Scenario:
         """The start, with every measurement in it."""
-        scenario = self.start
+        scenario, has_speed_changed = self.start, self.speed_since_earlier != 1
         for run in self.runs:
-            is_restated = run.speedup and self.speed_since_earlier != 1
+            is_restated = run.speedup and has_speed_changed
             if run.setting in self.timed or run.setting in self._to_save or is_restated:
                 measured = with_measurement(
                     self.on(run.setting, scenario),

@@ -12,6 +12,7 @@ from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.errors import InputError
 from dspark_calc.decision import Option, best_free, free_options
 from dspark_calc.decision.options import NO_DRAFTER
+from dspark_calc.decision.ranking import NOTICEABLE
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
@@ -29,7 +30,7 @@ Stop = Literal["clear", "tie", "noise", "time", "interrupted", "no_baseline", "m
 AT_THIS_LOAD = {"decide.goal": "speed", "serving.min_tokens_per_second": None}
 _MOST_REPEATS = 3
 _MOST_LOADS = 5
-_NOTICEABLE_DOUBT = math.log(judged("advice.noticeable_gain"))
+_NOTICEABLE_DOUBT = math.log(NOTICEABLE)
 """An interval beyond this could hide a gain that is worth having, even between two runs that came out alike."""
 
 
@@ -108,8 +109,7 @@ class Search:
         return best_free(scenario, [option for option in free_options(scenario) if option.id in ran])
 
     def _contest(self) -> Stop:
-        # The last baseline corrects the runs before it and shows the drift, which can open the contest again.
-        while (setting := self._next()) or (self._measure_baseline_again() and (setting := self._next())):
+        while setting := self._next() or self._next_after_a_baseline():
             is_new = not any(self.record.runs_of(setting.option))
             if not (is_new and setting.option in self.named) and not self._has_time():
                 self._measure_baseline_again()
@@ -134,6 +134,10 @@ class Search:
             hope = max(hopes, key=lambda hope: (self._is_named(hope), hope.promise))
             return Setting(hope.option, hope.draft_tokens, users)
         return next(filter(None, (self._worth_repeating(ranking[0], rival) for rival in ranking[1:])), None)
+
+    def _next_after_a_baseline(self) -> Setting | None:
+        """The last baseline corrects the runs before it and shows the drift, which can open the contest again."""
+        return self._next() if self._measure_baseline_again() else None
 
     @property
     def _speedup_to_beat(self) -> float:

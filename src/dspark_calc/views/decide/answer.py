@@ -193,9 +193,11 @@ def _speed_figure(decision: Decision) -> Figure:
     if before and decision.choice is not decision.today:
         detail = f"{speed(before, measured=_speed_certainty(decision.today) == 'measured')} {_without(decision.today)}"
     detail += f", on {hardware(decision.choice.outcome.deployment.cluster)}"
-    plan, label = decision.choice.outcome, "Tokens a second"
-    felt = plan.service.user_speed(plan.service.inputs.users, plan.service.draft_tokens, plan.pace)
-    if (felt_text := speed(felt, measured=certainty == "measured")) != text:
+    label, felt_text = (
+        "Tokens a second",
+        speed(decision.choice.loaded_tokens_per_second, measured=certainty == "measured"),
+    )
+    if felt_text != text:
         # What a benchmark measures and a floor binds is 1 / TPOT. The decode speed only follows from it.
         label, certainty = "Decode tokens/s", derived(certainty)
         detail += f"; {felt_text} with others' prefill"
