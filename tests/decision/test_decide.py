@@ -267,6 +267,13 @@ class TestMeasurements:
         assert "settles nothing" in shown(rough).sentence and "again, for longer" in text(rough)
         assert "settles nothing" not in shown(timed(start, "ngram", 1.02)).sentence
 
+    def test_a_measured_lead_that_is_in_doubt_is_taken_for_now(self):
+        start = scenario("Qwen3-0.6B", {"target.relation": "retrained", BUDGET: 0}, drafter="ngram", draft_tokens=3)
+        rough, sure = (with_measurement(start, speedup=Range(low, 1.07, 1.07**2 / low)) for low in (0.95, 1.02))
+        assert dc.decide(rough).recommended == dc.decide(sure).recommended == "ngram"
+        assert "for now" in shown(rough).sentence and "again, for longer" in text(rough)
+        assert "for now" not in shown(sure).sentence and "again, for longer" not in text(sure)
+
     def test_a_slowdown_still_counts_at_a_nearby_load(self):
         best = dc.decide(scenario()).recommended
         decision = dc.decide(timed(scenario(), best, 0.84).changed({"serving.answer_tokens": 520}))

@@ -12,7 +12,7 @@ from dspark_calc.trial.bench import Sizes, TimeIsUp
 from dspark_calc.trial.choosing import TIE, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.machine import Found, device_changes
-from dspark_calc.trial.pairs import Baseline, Sample, Timed
+from dspark_calc.trial.pairs import Baseline, Lead, Sample, Timed
 from dspark_calc.trial.prompts import Prompts
 from dspark_calc.trial.record import Setting
 from dspark_calc.trial.search import Search, record_of
@@ -129,8 +129,11 @@ class BusyAfterItsFirstRun(Engine):
     def why_not(self, scenario):
         return "" if scenario.serving.drafter == "ngram" else "Not here."
 
+    def slowness(self):
+        return 1.5 if self.started else 1
+
     def measure(self, scenario, is_enough):
-        slowness = 1.5 if self.started else 1
+        slowness = self.slowness()
 
         def slowed(answers):
             return [answer(slowness * (each.first_token_seconds + each.decode_seconds)) for each in answers]
@@ -146,6 +149,38 @@ def test_a_tie_that_the_last_baseline_puts_in_doubt_is_measured_again():
 def test_no_winner_is_called_clear_before_the_last_baseline_has_shown_the_drift():
     _, stop = searched(BusyAfterItsFirstRun({"ngram": lambda k: 1}))
     assert stop == "noise"
+
+
+class Unsteady(BusyAfterItsFirstRun):
+    """Each start runs about 8% faster or slower."""
+
+    def __init__(self, speedup, seed):
+        super().__init__({"ngram": lambda k: speedup})
+        self.noise = random.Random(seed)
+
+    def slowness(self):
+        return math.exp(self.noise.gauss(0, 0.08))
+
+
+@pytest.mark.parametrize("speedup", [0.9, 1.1])
+def test_on_an_unsteady_machine_the_pick_loses_little_whichever_option_is_ahead(speedup):
+    picks = [searched(Unsteady(speedup, seed))[0].winner().id for seed in range(20)]
+    assert picks.count("ngram" if speedup > 1 else "plain") >= 16
+
+
+def test_a_repeat_has_a_baseline_before_it_and_is_made_only_where_the_pick_could_change():
+    close, far = (BusyAfterItsFirstRun({"ngram": lambda k, each=each: each}) for each in (1, 1.6))
+    assert searched(close)[1] == searched(far)[1] == "noise"
+    repeats = [at for at, each in enumerate(close.started) if each[0] == "ngram" and each in close.started[:at]]
+    assert len(repeats) == 2 and all(close.started[at - 1][0] == "none" for at in repeats)
+    lookups = [each for each in far.started if each[0] == "ngram"]
+    assert len(lookups) == len(set(lookups))
+
+
+def test_the_expected_loss_is_that_of_the_draws_in_which_the_leader_is_behind():
+    lead, noise = Lead(0.05, 0.3, 0.1645), random.Random(1)
+    losses = [max(-noise.gauss(0.05, 0.1), 0) for _ in range(20_000)]
+    assert lead.loss_by_drift == pytest.approx(sum(losses) / len(losses), rel=0.05)
 
 
 def test_it_keeps_to_its_time_and_says_what_was_left_out():

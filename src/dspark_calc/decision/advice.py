@@ -70,8 +70,15 @@ class Decision:
         return self.option(self.recommended)
 
     @property
+    def is_lead_in_doubt(self) -> bool:
+        """The pick may be slower than no drafter, and no floor forces it."""
+        return self.choice is not self.today and (self.choice.speedup_low or 0) < 1 and self.today.meets_floor
+
+    @property
     def inconclusive(self) -> Option | None:
-        """A drafter that was measured so roughly that it may yet be noticeably better than the pick."""
+        """A drafter that was measured so roughly that it may yet beat the pick noticeably, or as the pick, lose."""
+        if self.choice.basis == "measured" and self.is_lead_in_doubt:
+            return self.choice
         bar = NOTICEABLE * (self.choice.speedup or 0)
         measured = (each for each in self.options if each.basis == "measured" and each.draft_tokens)
         hopeful = (each for each in measured if each is not self.choice and (each.speedup_high or 0) >= bar)

@@ -63,8 +63,8 @@ def _replicas(option: Option) -> int:
 
 
 def _beats(option: Option, other: Option) -> bool:
-    is_proven = option.basis == "measured" and (option.speedup_low or 0) > (other.speedup or 0)
-    return option.gain >= (MEASURABLE if is_proven else NOTICEABLE) * other.gain
+    """A measured lead counts even while in doubt: of two free options, the likelier to be faster loses less."""
+    return option.gain >= (MEASURABLE if option.basis == "measured" else NOTICEABLE) * other.gain
 
 
 def _needs_as_many_replicas(scenario: Scenario, option: Option, other: Option) -> bool:

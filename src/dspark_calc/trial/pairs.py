@@ -98,6 +98,12 @@ class Lead(NamedTuple):
         half_width = math.hypot(self.by_prompts, self.by_drift)
         return Range(*(math.exp(self.middle + side * half_width) for side in (-1, 0, 1)))
 
+    @property
+    def loss_by_drift(self) -> float:
+        """The share of speed that taking the leader is expected to lose, because drift may have swapped the two."""
+        behind = NormalDist(-abs(self.middle), self.by_drift / _Z)
+        return behind.variance * behind.pdf(0) + behind.mean * (1 - behind.cdf(0)) if self.by_drift else 0
+
 
 class Baseline:
     """The first run without a drafter, and how the machine's speed has moved since."""

@@ -18,7 +18,7 @@ _NAMES = {PLAIN: "no drafter", "ngram": "n-gram lookup", "mtp": "built-in MTP", 
 _STOPS = {
     "clear": "It stopped because the winner is clear.",
     "tie": f"It stopped because the best options lie within {TIE - 1:.0%} of each other, and the simpler one wins.",
-    "noise": "It stopped with the lead still in doubt: more prompts, or a quieter machine, would settle it.",
+    "noise": "The lead is still in doubt, and this is the best guess: more prompts or a quieter machine would tell.",
     "time": "It stopped because the time was up.",
     "interrupted": "It was interrupted.",
     "no_baseline": "The server did not run without a drafter.",

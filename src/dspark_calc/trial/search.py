@@ -22,13 +22,14 @@ from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import FEWEST_PROMPTS, Bench, NotPrepared, Sizes, TimeIsUp
 from dspark_calc.trial.choosing import TIE, Hope, draft_lengths_of, most_speedup, next_users, other_draft_lengths
 from dspark_calc.trial.endpoint import Answer, RunFailed
-from dspark_calc.trial.pairs import Sample
+from dspark_calc.trial.pairs import Lead, Sample
 from dspark_calc.trial.record import PLAIN, Choice, Record, Run, Setting
 
 Stop = Literal["clear", "tie", "noise", "time", "interrupted", "no_baseline", "measured"]
 """`noise` is a lead or a tie that the prompts or the machine leave in doubt. `measured` is one run by --url."""
 AT_THIS_LOAD = {"decide.goal": "speed", "serving.min_tokens_per_second": None}
-_MOST_REPEATS = 3
+_MOST_REPEATS = 2
+"""For each option, over all its k: on an unsteady machine one k after another seems to lead."""
 _MOST_LOADS = 5
 _NOTICEABLE_DOUBT = math.log(NOTICEABLE)
 """An interval beyond this could hide a gain that is worth having, even between two runs that came out alike."""
@@ -114,7 +115,8 @@ class Search:
             if not (is_new and setting.option in self.named) and not self._has_time():
                 self._measure_baseline_again()
                 return "time"
-            if is_new:
+            # Runs that follow each other share their drift, so a repeat too has a baseline before it.
+            if is_new or setting in self.record.timed:
                 self._measure_baseline_again()
             self._measure(setting)
         leader, *rivals = self._standings()
@@ -186,7 +188,7 @@ class Search:
         doubt = math.hypot(*half_widths)
         return lead < doubt and (lead > math.log(TIE) or doubt > _NOTICEABLE_DOUBT)
 
-    def _lead(self, leader: Run, rival: Run) -> tuple[float, float, float]:
+    def _lead(self, leader: Run, rival: Run) -> Lead:
         baseline, timed = self.record.baseline, self.record.timed
         if baseline and leader.setting in timed and rival.setting in timed:
             if leader.option == PLAIN:
@@ -194,24 +196,24 @@ class Search:
                 return behind._replace(middle=-behind.middle)
             return baseline.lead(timed[leader.setting], () if rival.option == PLAIN else timed[rival.setting])
         widths = (math.log((run.speedup_high or 1) / _speedup(run)) for run in (leader, rival))
-        return math.log(_speedup(leader) / _speedup(rival)), math.hypot(*widths), 0
+        return Lead(math.log(_speedup(leader) / _speedup(rival)), math.hypot(*widths), 0)
 
     def _worth_repeating(self, leader: Run, rival: Run) -> Setting | None:
-        """A repeat tells drift from a real lead. It cannot settle what the prompts leave open."""
+        """A repeat tells drift from a real lead, but not what the prompts leave open. It must bear on the pick."""
         if not self._is_in_doubt(leader, rival):
             return None
         for run in (leader, rival):
             if not run.repeats and run.setting not in self._tries:
                 # An earlier trial's run has no prompts to pair with.
                 return run.setting
-        lead, by_prompts, by_drift = self._lead(leader, rival)
-        could_settle = lead > math.hypot(by_prompts, by_drift / math.sqrt(_MOST_REPEATS))
-        if not (could_settle or by_drift > _NOTICEABLE_DOUBT):
+        if self._lead(leader, rival).loss_by_drift < judged("trial.loss_worth_a_repeat"):
             return None
-        again = (
-            run for run in (leader, rival) if run.option != PLAIN and self._tries.count(run.setting) < _MOST_REPEATS
-        )
+        again = (run for run in (leader, rival) if run.option != PLAIN and self._repeats(run.option) < _MOST_REPEATS)
         return next((run.setting for run in again), None)
+
+    def _repeats(self, option: str) -> int:
+        tries = [setting for setting in self._tries if setting.option == option]
+        return len(tries) - len(set(tries))
 
     def _find_most_users(self) -> None:
         floor = self.record.start.serving.min_tokens_per_second

@@ -73,7 +73,8 @@ def _verdict(scenario: Scenario, decision: Decision) -> str:
         benefit = _benefit(scenario, choice, today)
         return f"{verb} for about {words.cost_text(choice)}: {benefit}. It repays at your volume."
     if choice is not today:
-        doubt = ", if a short trial confirms it" if (choice.speedup_low or 0) < 1 and today.meets_floor else ""
+        caveat = " for now" if choice.basis == "measured" else ", if a short trial confirms it"
+        doubt = caveat * decision.is_lead_in_doubt
         return f"Use {words.phrase(choice)}{doubt}: {_benefit(scenario, choice, today)}, with nothing to train."
     opening = "Keep what you have" if today.kind == "existing" else "Use no drafter"
     if (faster := faster_at_no_saving(scenario, decision.options)) and today.capacity:
