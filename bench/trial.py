@@ -24,12 +24,13 @@ from dspark_calc import Scenario, preset_changes
 from dspark_calc.accuracy.contests import Contest, contests
 from dspark_calc.serving import quick_plan
 from dspark_calc.trial.bench import Bench, Sizes
-from dspark_calc.trial.choosing import draft_lengths_of
+from dspark_calc.trial.choosing import candidates, draft_lengths_of
+from dspark_calc.trial.earlier import record_of
 from dspark_calc.trial.endpoint import Answer
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
 from dspark_calc.trial.record import PLAIN, Record, Setting
 from dspark_calc.trial.replay import replay
-from dspark_calc.trial.search import Search, candidates, record_of
+from dspark_calc.trial.search import Search
 from dspark_calc.trial.servers import Servers
 from dspark_calc.trial.setup import Request, ready_for
 from tools.programs import search_path

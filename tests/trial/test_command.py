@@ -102,6 +102,10 @@ def test_a_signal_leaves_nothing_running_and_the_file_goes_on_from_there(machine
     again = machine.run(*MODEL, *prompts, "--out", "out.json", **LOAD)
     assert "would erase" in again.stderr and (machine.folder / "out.json").read_text() == saved
 
+    assert "Give --prompts FILE" in machine.run("--scenario", "out.json").stderr
+    (machine.folder / "other.jsonl").write_text('{"prompt": "Why?"}\n{"prompt": "How?"}\n')
+    assert "starts anew" in machine.run("--scenario", "out.json", "--prompts", "other.jsonl", "--dry-run").stdout
+
     second = machine.with_engine(DSPARK_WINS).trial("--scenario", "out.json", *prompts)
     assert second["recommended"] == DSPARK
     assert not done & {(start["drafter"], start["k"]) for start in machine.events("start")}
@@ -139,6 +143,8 @@ def test_a_strangers_path_stays_one_argument(machine):
         (["--url", "ftp://localhost"], "--url takes a server's address"),
         (["--url", "http://me:secret@localhost"], "no password"),
         (["--out", "missing/out.json"], "Cannot write"),
+        (["--out", "missing/out.json", "--dry-run"], "Cannot write"),
+        (["--set", "target.path=/models/missing"], "There is no “/models/missing” here"),
         (["--set", "target.relation=fine_tune"], "your fine-tune"),
     ],
 )

@@ -8,14 +8,16 @@ import pytest
 
 import dspark_calc as dc
 from dspark_calc.scenario.measurements import measurements_of
+from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import Sizes, TimeIsUp
 from dspark_calc.trial.choosing import TIE, next_users, other_draft_lengths
+from dspark_calc.trial.earlier import record_of
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.machine import Found, device_changes
 from dspark_calc.trial.pairs import Baseline, Lead, Sample, Timed
-from dspark_calc.trial.prompts import Prompts
+from dspark_calc.trial.prompts import BUILT_IN, Prompts
 from dspark_calc.trial.record import Setting
-from dspark_calc.trial.search import Search, record_of
+from dspark_calc.trial.search import Search
 from dspark_calc.views.registry import report_of
 
 DSPARK, SMALL = "deepseek-ai/dspark_qwen3_14b_block7", "Qwen/Qwen3-0.6B"
@@ -268,8 +270,8 @@ def test_a_driver_s_name_gives_the_device(name, memory_gib, changes):
     assert device_changes(Found(name, memory_gib)) == changes
 
 
-def resumed(first, engine, named=(), changes=()):
-    search = Search(record_of(first.record.scenario.changed(dict(changes)), named), engine, named)
+def resumed(first, engine, named=(), changes=(), prompt_set=BUILT_IN):
+    search = Search(record_of(first.record.scenario.changed(dict(changes)), named, prompt_set), engine, named)
     return search, search.run()
 
 
@@ -300,6 +302,24 @@ def test_going_on_measures_a_typed_k():
     assert (DSPARK, 2, 1) in engine.started and 2 not in [run.draft_tokens for run in first.record.runs_of(DSPARK)]
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"prompt_set": "logs"}, {"changes": {"serving.temperature": 0.2}}, {"changes": {"serving.workload": "code"}}],
+)
+@pytest.mark.parametrize(("before", "after", "winner"), [(0.9, 2, "ngram"), (2, 0.9, "plain")])
+def test_runs_on_other_traffic_are_made_again_and_no_longer_count_as_measured(other, before, after, winner):
+    first, _ = searched(Engine({"ngram": peak(4, before)}), named=["ngram"])
+    second, _ = resumed(first, Engine({"ngram": peak(4, after)}), ["ngram"], **other)
+    scenario = dc.read_permalink(dc.write_permalink(second.record.scenario))
+    assert second.winner().id == winner and all(run.prompts for run in second.record.runs if run.status == "ok")
+    lookup = dc.decide(scenario).option("ngram")
+    assert lookup.basis == "measured" and lookup.speedup <= after * 1.001
+    made = {(run.option, run.draft_tokens) for run in second.record.runs}
+    for measurement, _, standing in standings(dc.plan_serving(scenario).service):
+        is_new = measurement.drafter == "none" or (measurement.drafter, measurement.draft_tokens) in made
+        assert is_new or standing == "other_traffic"
+
+
 def test_a_drafter_that_failed_is_tried_again_only_when_it_is_named():
     def broken(k):
         raise RunFailed("No.")
@@ -310,7 +330,7 @@ def test_a_drafter_that_failed_is_tried_again_only_when_it_is_named():
 
 
 def test_the_speed_and_the_speedup_weigh_a_cut_answer_alike():
-    record = record_of(dc.Scenario(), has_real_prompts=True)
+    record = record_of(dc.Scenario(), prompt_set="logs")
     whole, cut = replace(answer(1), is_cut=False), answer(1)
     record.add(Setting("plain", None, 1), Sample([whole, whole, cut]))
     record.add(Setting("ngram", 3, 1), Sample([answer(1.5), answer(1.5), answer(0.5)]))

@@ -70,7 +70,7 @@ CHECKPOINT = paths("ledger", "source published checkpoint")
 _OF_ANY_RUN = (*WEIGHTS, *HARDWARE, ENGINE, *CACHES)
 OF_DRAFTER = {"auto": RECIPE, "planned": RECIPE, "ledger": (*RECIPE, *CHECKPOINT)}
 _SETUP = frozenset((*_OF_ANY_RUN, *DRAFTING, *TRAFFIC, *RECIPE, *CHECKPOINT))
-_OF_A_SPEED = ("is_tpot", "speedup", "first_token_seconds", "failure")
+_OF_A_SPEED = ("is_tpot", "speedup", "first_token_seconds", "failure", "prompt_set")
 _SAME_SPEED, _SAME_LENGTH = 1.2, 1.08
 """Runs of one log whose figures lie within these factors are repeats."""
 
@@ -120,6 +120,7 @@ class Measurement(Section, prefix="measurement"):
         None, "Drafted per step", "By n-gram lookup, which often finds no draft.", low=0, high=MAX_DRAFT_TOKENS
     )
     failure: str = text("", "Failure", "Why it did not run.", longest=_LONGEST_TEXT)
+    prompt_set: str = text("", "Prompt set", "Of a trial: built-in, or a digest of the user's prompts.")
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -192,6 +193,7 @@ def with_measurement(
     accepted_length: float | None = None,
     speedup: Range | None = None,
     failure: str = "",
+    prompt_set: str = "",
     source: str = "trial",
 ) -> Scenario:
     """Add or replace the measurement of the drafter, k and load that the scenario is on. The speed is 1 / TPOT."""
@@ -204,6 +206,7 @@ def with_measurement(
         accepted_length=None if scenario.serving.drafter == BASELINE else accepted_length,
         speedup=speedup and (speedup.low, speedup.middle, speedup.high),
         failure=failure[:_LONGEST_TEXT],
+        prompt_set=prompt_set,
         source=source,
     )
     return scenario.changed(_replacing(scenario, new, [new]))

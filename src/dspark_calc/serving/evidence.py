@@ -135,6 +135,7 @@ def evidence_of(scenario: Scenario) -> Evidence:
         with suppress(InputError):
             if measurement.model == model and _has_its_checkpoint(measurement, scenario):
                 taken.append(_taken(measurement, base))
+    taken = [_with_prompt_set(each, taken) for each in taken]
     untimed = Evidence(taken)
     timed: list[tuple[Taken, Timed]] = []
     for each in taken:
@@ -158,6 +159,17 @@ def _taken(measurement: Measurement, base: Scenario) -> Taken:
         if (measurement.accepted_length or 0) <= best + 1:
             service = service.at(best)
     return Taken(measurement, service)
+
+
+def _with_prompt_set(one: Taken, taken: Sequence[Taken]) -> Taken:
+    """The prompts of the latest trial on its hardware are the user's traffic. Any others are other traffic."""
+    measurement, service = one
+    if one.is_baseline or not measurement.prompt_set:
+        return one
+    latest = next(each for each, its in reversed(taken) if each.prompt_set and its.hardware == service.hardware)
+    if latest.prompt_set == measurement.prompt_set:
+        return one
+    return Taken(measurement, replace(service, former_prompt_set=measurement.prompt_set))
 
 
 def _is_same_run(one: Taken, other: Taken) -> bool:

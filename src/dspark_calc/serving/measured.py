@@ -16,7 +16,7 @@ from dspark_calc.serving.evidence import Evidence, Taken, evidence_of
 from dspark_calc.serving.result import ServingPlan
 from dspark_calc.serving.service import Service
 
-Standing = Literal["here", "other_load", "other_hardware", "other_model", "replaced", "unusable"]
+Standing = Literal["here", "other_load", "other_traffic", "other_hardware", "other_model", "replaced", "unusable"]
 _IMPOSSIBLE_SPEED = 2
 """A measured speed this many times the model's is beyond what the hardware can do."""
 _LONG_LOG_CHARACTERS = 400
@@ -63,6 +63,8 @@ def standings(service: Service) -> list[tuple[Measurement, Taken | None, Standin
             return "replaced"
         if taken.service.hardware != service.hardware:
             return "other_hardware"
+        if not (taken.is_baseline or measurement.failure) and taken.service.case.traffic != service.case.traffic:
+            return "other_traffic"
         return "here" if taken.service.load().distance(service.load()) <= SAME_LOAD else "other_load"
 
     by_key = {each.measurement.key: each for each in evidence.taken}

@@ -78,6 +78,8 @@ class Service:
     typed_baseline: Load | None = None
     """Where the user typed a baseline's decode speed."""
     lookup_verified: float | None = None
+    former_prompt_set: str = ""
+    """That of a run whose prompts a later trial did not have."""
     is_explained: bool = False
 
     @cached_property
@@ -157,7 +159,7 @@ class Service:
             method_id=drafter.method_id,
             is_lookup=not drafter.method.has_weights,
             settings=(self.inputs.drafter_bits, self.inputs.adaptive_verification),
-            traffic=tuple(map(scenario.value, TRAFFIC)),
+            traffic=(*map(scenario.value, TRAFFIC), self.former_prompt_set),
             draft_tokens=self.draft_tokens,
             load=self.load(),
             length_doubt=self.acceptance.doubt_at(self.draft_tokens),

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from dspark_calc.catalog.judgements import judged
-from dspark_calc.decision import Option
+from dspark_calc.decision import Option, free_options
 from dspark_calc.drafter.methods import METHODS
+from dspark_calc.scenario import Scenario
 
+AT_THIS_LOAD = {"decide.goal": "speed", "serving.min_tokens_per_second": None}
 TIE = judged("advice.measured_gain")
 """Options within this factor of each other are equally good."""
 _SAME_USERS = 1.15
@@ -26,6 +28,16 @@ class Hope(NamedTuple):
     def promise(self) -> float:
         """Halfway between the two, so that doubt counts for something but not for everything."""
         return math.sqrt(self.expected * self.most)
+
+
+def candidates(scenario: Scenario) -> list[Option]:
+    """The free options at the scenario's own load. Another checkpoint of the target would need its own baseline."""
+    options = free_options(scenario.changed(AT_THIS_LOAD))
+    return [
+        option
+        for option in options
+        if option.kind != "existing" and not option.is_lacking and "target.config" not in option.changes
+    ]
 
 
 def most_speedup(option: Option) -> float:

@@ -35,6 +35,8 @@ def run_in_terminal(request: Request, page_address: str, out: Path | None, *, as
         if signal.getsignal(each) is not signal.SIG_IGN or each == signal.SIGINT:
             signal.signal(each, signal.default_int_handler)
     _refuse_to_erase(out, request.scenario)
+    if out and not out.expanduser().parent.is_dir():
+        raise InputError(f"Cannot write {quoted(str(out))}: there is no such folder.")
     ready = ready_for(request)
     if request.dry_run:
         _show_plan(ready, as_json=as_json)

@@ -10,8 +10,8 @@ from dspark_calc.engines.commands import Download
 from dspark_calc.render.formats import notice_text
 from dspark_calc.serving import ServingPlan
 from dspark_calc.trial.bench import Sizes
+from dspark_calc.trial.choosing import candidates
 from dspark_calc.trial.record import PLAIN, Run
-from dspark_calc.trial.search import candidates
 from dspark_calc.trial.setup import Ready
 
 _OTHER_DRAFT_LENGTHS, _LOADS_FOR_A_FLOOR = 2, 3

@@ -9,10 +9,13 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
+from dspark_calc.scenario.measurements import digest
 from dspark_calc.scenario.serving import ServingInputs
 from dspark_calc.trial.bench import FEWEST_PROMPTS
 
 Messages = Sequence[Mapping[str, str]]
+BUILT_IN = "built-in"
+_PROMPTS_IN_A_DIGEST = 16
 _USUAL_BYTES_PER_TOKEN = 4.2
 _FEWEST_BYTES_PER_TOKEN = 2.5
 """Code and Chinese take about three."""
@@ -27,6 +30,11 @@ class Prompts:
     """Distinct ones."""
     mark: str = ""
     """Put before each, so that a server which stays up has none of them in its cache."""
+
+    @property
+    def set_name(self) -> str:
+        """Only the first go into the digest, since a trial with more users reads more of the same file."""
+        return digest(json.dumps(self.users_own[:_PROMPTS_IN_A_DIGEST])) if self.users_own else BUILT_IN
 
     def timed(self, users: int, most: int) -> list[Messages]:
         """The user's own, topped up with ours only where they cannot keep every user busy or give an interval."""

@@ -11,6 +11,7 @@ from dspark_calc.decision import Option
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import Measurement, with_measurement
 from dspark_calc.trial.pairs import Baseline, Sample, Timed
+from dspark_calc.trial.prompts import BUILT_IN
 
 PLAIN = "plain"
 _FAILED = "see what that trial printed."
@@ -87,8 +88,7 @@ def with_lengths_of(scenario: Scenario, sample: Sample) -> Scenario:
 class Record:
     start: Scenario
     choices: dict[str, Choice]
-    has_real_prompts: bool = False
-    """The prompts are the user's traffic, so their lengths and their answers' replace the scenario's."""
+    prompt_set: str = BUILT_IN
     baseline: Baseline | None = None
     timed: dict[Setting, list[Timed]] = field(default_factory=dict)
     others: dict[Setting, Run] = field(default_factory=dict)
@@ -100,6 +100,11 @@ class Record:
     @property
     def users(self) -> int:
         return self.start.serving.users_per_replica
+
+    @property
+    def has_real_prompts(self) -> bool:
+        """The prompts are the user's traffic, so their lengths and their answers' replace the scenario's."""
+        return self.prompt_set != BUILT_IN
 
     def first_setting(self, option: Option) -> Setting:
         """At its best k, unless the user has typed one for it."""
@@ -196,6 +201,7 @@ class Record:
                     accepted_length=run.accepted_length,
                     speedup=None if run.option == PLAIN else run.range,
                     failure=_FAILED if run.status == "failed" else "",
+                    prompt_set=self.prompt_set,
                 )
                 moved = {path: self.start.value(path) for path in (*self.choices[run.option].changes, *_MOVED)}
                 scenario = measured.changed(moved)

@@ -9,11 +9,13 @@ from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.serving import quick_plan
 from dspark_calc.trial.bench import Sizes, TimeIsUp
+from dspark_calc.trial.choosing import AT_THIS_LOAD
+from dspark_calc.trial.earlier import earlier_runs
 from dspark_calc.trial.endpoint import RunFailed
 from dspark_calc.trial.pairs import Sample
 from dspark_calc.trial.record import PLAIN, Run, with_lengths_of
 from dspark_calc.trial.result import Trial, lengths_remark, link_to
-from dspark_calc.trial.search import AT_THIS_LOAD, Stop, earlier_runs
+from dspark_calc.trial.search import Stop
 from dspark_calc.trial.setup import Ready
 
 _DRAFTS = 1.02
@@ -40,10 +42,10 @@ def measure_running_server(ready: Ready, page_address: str) -> Trial:
         stopped = "time" if isinstance(stop, TimeIsUp) else "interrupted"
         row = replace(row, status="skipped", reason="It was stopped before the last answer.")
     else:
-        if record.has_real_prompts and not earlier_runs(scenario):
+        if record.has_real_prompts and not earlier_runs(scenario, record.prompt_set):
             scenario = with_lengths_of(scenario, sample)
             remarks.append(lengths_remark(scenario, sample))
-        scenario, row = _recorded(scenario, sample, row)
+        scenario, row = _recorded(scenario, sample, row, record.prompt_set)
         if row.speedup is None:
             remarks.append("For its speedup, serve without the drafter, and run this on the link with --use plain.")
         elif row.draft_tokens:
@@ -119,7 +121,7 @@ def _draft_tokens(scenario: Scenario, sample: Sample, row: Run, remarks: list[st
     return draft_tokens
 
 
-def _recorded(scenario: Scenario, sample: Sample, row: Run) -> tuple[Scenario, Run]:
+def _recorded(scenario: Scenario, sample: Sample, row: Run, prompt_set: str) -> tuple[Scenario, Run]:
     """Its speedup is Serve's, against a baseline that the scenario holds: the two runs are not paired."""
     row = replace(
         row,
@@ -135,6 +137,7 @@ def _recorded(scenario: Scenario, sample: Sample, row: Run) -> tuple[Scenario, R
         tokens_per_second_per_user=row.tokens_per_second_per_user,
         first_token_seconds=row.first_token_seconds,
         accepted_length=row.accepted_length,
+        prompt_set=prompt_set,
     )
     plain, *_ = free_options(scenario)
     speedup = quick_plan(scenario.changed(AT_THIS_LOAD)).answer_range

@@ -11,68 +11,33 @@ from typing import Literal
 from dspark_calc.catalog.judgements import judged
 from dspark_calc.core.errors import InputError
 from dspark_calc.decision import Option, best_free, free_options
-from dspark_calc.decision.options import NO_DRAFTER
 from dspark_calc.decision.ranking import NOTICEABLE
 from dspark_calc.drafter.methods import METHODS
 from dspark_calc.render.formats import notice_text
 from dspark_calc.scenario import Scenario
-from dspark_calc.scenario.measurements import ACTION, Measurement
 from dspark_calc.serving import quick_plan
-from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import FEWEST_PROMPTS, Bench, NotPrepared, Sizes, TimeIsUp
-from dspark_calc.trial.choosing import TIE, Hope, draft_lengths_of, most_speedup, next_users, other_draft_lengths
+from dspark_calc.trial.choosing import (
+    AT_THIS_LOAD,
+    TIE,
+    Hope,
+    candidates,
+    draft_lengths_of,
+    most_speedup,
+    next_users,
+    other_draft_lengths,
+)
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.pairs import Lead, Sample
-from dspark_calc.trial.record import PLAIN, Choice, Record, Run, Setting
+from dspark_calc.trial.record import PLAIN, Record, Run, Setting
 
 Stop = Literal["clear", "tie", "noise", "time", "interrupted", "no_baseline", "measured"]
 """`noise` is a lead or a tie that the prompts or the machine leave in doubt. `measured` is one run by --url."""
-AT_THIS_LOAD = {"decide.goal": "speed", "serving.min_tokens_per_second": None}
 _MOST_REPEATS = 2
 """For each option, over all its k: on an unsteady machine one k after another seems to lead."""
 _MOST_LOADS = 5
 _NOTICEABLE_DOUBT = math.log(NOTICEABLE)
 """An interval beyond this could hide a gain that is worth having, even between two runs that came out alike."""
-
-
-def candidates(scenario: Scenario) -> list[Option]:
-    """The free options at the scenario's own load. Another checkpoint of the target would need its own baseline."""
-    options = free_options(scenario.changed(AT_THIS_LOAD))
-    return [
-        option
-        for option in options
-        if option.kind != "existing" and not option.is_lacking and "target.config" not in option.changes
-    ]
-
-
-def earlier_runs(scenario: Scenario) -> list[Measurement]:
-    """What a trial has measured on this setup, at this load or at another."""
-    found = standings(quick_plan(scenario.changed(NO_DRAFTER)).service)
-    inputs = scenario.serving
-    return [
-        each
-        for each, _, standing in found
-        if each.source == "trial"
-        and standing in ("here", "other_load")
-        and (each.prompt_tokens, each.answer_tokens) == (inputs.prompt_tokens, inputs.answer_tokens)
-    ]
-
-
-def record_of(scenario: Scenario, named: Collection[str] = (), *, has_real_prompts: bool = False) -> Record:
-    """It goes on from the scenario's earlier runs. The baseline is measured anew, as is a named one that failed."""
-    for earlier in earlier_runs(scenario):
-        if earlier.failure and earlier.drafter in named:
-            scenario = scenario.changed({ACTION: f"remove:{earlier.id}"})
-    options = candidates(scenario)
-    record = Record(scenario, {each.id: Choice(each.method, each.changes) for each in options}, has_real_prompts)
-    ids = {each.changes.get("serving.drafter", scenario.serving.drafter): each.id for each in options if each.plan}
-    for earlier in earlier_runs(scenario):
-        option = ids.get(earlier.drafter, earlier.drafter)
-        if (option, earlier.users) == (PLAIN, record.users):
-            record.earlier_speed = earlier.tokens_per_second_per_user
-        elif option in record.choices:
-            record.recall(option, earlier)
-    return record
 
 
 @dataclass

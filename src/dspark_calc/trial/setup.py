@@ -24,11 +24,12 @@ from dspark_calc.serving.engine import engine_of
 from dspark_calc.target import target_of
 from dspark_calc.trial import machine
 from dspark_calc.trial.bench import FEWEST_PROMPTS, Sizes
+from dspark_calc.trial.earlier import earlier_runs, prompt_sets, record_of
 from dspark_calc.trial.endpoint import Endpoint, RunFailed, endpoint_at
 from dspark_calc.trial.processes import printed_by
-from dspark_calc.trial.prompts import Prompts, likely_tokens, most_tokens
+from dspark_calc.trial.prompts import BUILT_IN, Prompts, likely_tokens, most_tokens
 from dspark_calc.trial.record import with_lengths
-from dspark_calc.trial.search import Search, earlier_runs, record_of
+from dspark_calc.trial.search import Search
 from dspark_calc.trial.servers import Servers
 
 API_KEY_VARIABLE = "OPENAI_API_KEY"
@@ -68,7 +69,9 @@ def ready_for(request: Request) -> Ready:
     if not endpoint or _is_loopback(endpoint):
         scenario = _on_this_machine(scenario, request.has_device, remarks)
     if not endpoint:
-        scenario = scenario.changed({"serving.engine": _installed_engine(scenario, request.dry_run, remarks).id})
+        scenario = scenario.changed({"serving.engine": _installed_engine(scenario, request, remarks).id})
+        if _is_missing(path := scenario.target.path):
+            _refuse(f"There is no {quoted(path)} here. Give the model's path with --config.", request, remarks)
     engine = engine_of(scenario, target_of(scenario.target))
     scenario, prompts = _with_prompts(scenario, request, remarks)
     if not endpoint and (refusal := quick_plan(scenario.changed(NO_DRAFTER)).refusal):
@@ -83,7 +86,7 @@ def ready_for(request: Request) -> Ready:
         running_at=endpoint,
         model=_served_model(endpoint, scenario.target) if endpoint else "",
     )
-    record = record_of(scenario, request.named, has_real_prompts=bool(request.prompt_files))
+    record = record_of(scenario, request.named, prompts.set_name)
     version = "" if endpoint else _version(engine)
     return Ready(Search(record, servers, request.named), servers, version, remarks)
 
@@ -135,7 +138,7 @@ def _installed(engines: Sequence[Engine]) -> list[Engine]:
     return [each for each in engines if each.starts_server and machine.is_installed(each.program)]
 
 
-def _installed_engine(scenario: Scenario, dry_run: bool, remarks: list[str]) -> Engine:
+def _installed_engine(scenario: Scenario, request: Request, remarks: list[str]) -> Engine:
     """The first of the wanted ones that can serve the model."""
     usual, *_ = wanted = _wanted_engines(scenario)
     if not usual.starts_server:
@@ -145,11 +148,22 @@ def _installed_engine(scenario: Scenario, dry_run: bool, remarks: list[str]) -> 
     if not (installed := _installed(wanted)):
         programs = " or ".join(dict.fromkeys(engine.program for engine in wanted))
         message = f"There is no {programs} on the PATH. Install the engine, or give a running server's --url."
-        if not dry_run:
-            raise InputError(message)
-        remarks.append(message)
+        _refuse(message, request, remarks)
         return usual
     return max(installed, key=lambda each: quick_plan(scenario.changed({"serving.engine": each.id, **NO_DRAFTER})).runs)
+
+
+def _is_missing(path: str) -> bool:
+    """Any other text may be an id that the engine looks up. Unlike pathlib, os.path raises on no stranger's text."""
+    is_local = path.startswith(("/", "./", "../", "~/")) or path.lower().endswith(".gguf")
+    return is_local and not os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111
+
+
+def _refuse(message: str, request: Request, remarks: list[str]) -> None:
+    """A dry run may be made on another machine than the trial, so it only says what is missing."""
+    if not request.dry_run:
+        raise InputError(message)
+    remarks.append(message)
 
 
 def _version(engine: Engine) -> str:
@@ -160,9 +174,11 @@ def _version(engine: Engine) -> str:
 def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> tuple[Scenario, Prompts]:
     inputs = scenario.serving
     mark = f"[{secrets.token_hex(3)}] " if request.url else ""
-    if earlier_runs(scenario):
-        remarks.append("The link's earlier runs are compared with the new ones, so both must have the same prompts.")
     if not request.prompt_files:
+        if prompt_sets(scenario) - {BUILT_IN}:
+            raise InputError(
+                "The scenario's runs had your own prompts, and built-in ones would displace them. Give --prompts FILE."
+            )
         remarks.append(
             f"It uses a small built-in set of {inputs.workload} prompts. The gain depends on the text, so give your "
             "own with --prompts FILE."
@@ -182,7 +198,10 @@ def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> t
         )
     if (added := max(inputs.users_per_replica, FEWEST_PROMPTS) - len(own)) > 0:
         remarks.append(f"The file has too few different prompts, so {plural(added, 'built-in prompt')} fill the gap.")
-    if not earlier_runs(scenario):
+    prompt_set = Prompts(inputs, own).set_name
+    if not earlier_runs(scenario, prompt_set):
+        if prompt_sets(scenario) - {prompt_set}:
+            remarks.append("The scenario's runs had other prompts, so they only guide this trial, which starts anew.")
         scenario = with_lengths(scenario, prompt_tokens=fmean(map(likely_tokens, own)))
     longest = max(*map(most_tokens, own), scenario.serving.prompt_tokens) + inputs.answer_tokens
     scenario = scenario.changed({"serving.longest_request_tokens": max(longest, inputs.longest_request_tokens or 0)})

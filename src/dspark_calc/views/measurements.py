@@ -46,6 +46,7 @@ _SOURCES = {"typed": "typed", "log": "from engine output", "trial": "from a tria
 _STANDINGS: dict[Standing, str] = {
     "here": "In full",
     "other_load": "Carried to this load",
+    "other_traffic": "In part: other prompts or sampling",
     "other_hardware": "No: other hardware, weights or engine",
     "other_model": "No: another model",
     "replaced": "No: a newer run replaces it",
