@@ -7,16 +7,17 @@ from dataclasses import replace
 import pytest
 
 import dspark_calc as dc
-from dspark_calc.scenario.measurements import measurements_of
+from dspark_calc.scenario.measurements import measurements_of, with_measurement
 from dspark_calc.serving.measured import standings
 from dspark_calc.trial.bench import Sizes, TimeIsUp
 from dspark_calc.trial.choosing import TIE, next_users, other_draft_lengths
-from dspark_calc.trial.earlier import record_of
+from dspark_calc.trial.earlier import back_on, record_of
 from dspark_calc.trial.endpoint import Answer, RunFailed
 from dspark_calc.trial.machine import Found, device_changes
 from dspark_calc.trial.pairs import Baseline, Lead, Sample, Timed
 from dspark_calc.trial.prompts import BUILT_IN, Prompts
-from dspark_calc.trial.record import Setting
+from dspark_calc.trial.record import Run, Setting
+from dspark_calc.trial.running_server import _draft_tokens
 from dspark_calc.trial.search import Search
 from dspark_calc.views.registry import report_of
 
@@ -318,6 +319,78 @@ def test_runs_on_other_traffic_are_made_again_and_no_longer_count_as_measured(ot
     for measurement, _, standing in standings(dc.plan_serving(scenario).service):
         is_new = measurement.drafter == "none" or (measurement.drafter, measurement.draft_tokens) in made
         assert is_new or standing == "other_traffic"
+
+
+class Counting(Engine):
+    """Only lookup can be run, and its accepted length is reported."""
+
+    def __init__(self, speedups, length):
+        super().__init__({"ngram": speedups})
+        self.length = length
+
+    why_not = BusyAfterItsFirstRun.why_not
+
+    def measure(self, scenario, is_enough):
+        return replace(super().measure(scenario, is_enough), accepted_length=self.length)
+
+
+def assert_decide_gives_the_winner_s_own_figures(search, scenario):
+    option = dc.decide(scenario).option("ngram")
+    row = next(run for run in search.record.runs_of("ngram") if run.draft_tokens == option.draft_tokens)
+    figures = option.speedup, 1 / option.outcome.tpot_seconds
+    assert figures == pytest.approx((row.speedup, row.tokens_per_second_per_user), rel=0.01)
+
+
+def test_the_same_k_at_two_temperatures_gives_each_its_own_figures():
+    warm, _ = searched(Counting(peak(5, 1.8), 2))
+    cold, _ = resumed(warm, Counting(peak(5, 1.3), 2), changes={"serving.temperature": 0})
+    scenario = cold.record.scenario
+    assert_decide_gives_the_winner_s_own_figures(cold, scenario)
+    assert_decide_gives_the_winner_s_own_figures(warm, scenario.changed({"serving.temperature": 1}))
+    nearby = dc.decide(scenario.changed({"serving.prompt_tokens": 480}))
+    assert nearby.option("ngram").speedup == pytest.approx(1.3, rel=0.02)
+
+
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_paired_runs_follow_a_baseline_that_replaces_theirs(is_typed):
+    first, _ = searched(Counting(peak(5, 1.5), 2))
+    scenario, speed = first.record.scenario, 2 * first.record.runs[0].tokens_per_second_per_user
+    if is_typed:
+        scenario = scenario.changed({"serving.plain_tokens_per_second": speed})
+    else:
+        scenario = with_measurement(scenario.changed({"serving.drafter": "none"}), tokens_per_second_per_user=speed)
+    lookup = dc.decide(scenario).option("ngram")
+    assert (lookup.speedup, 1 / lookup.outcome.tpot_seconds) == pytest.approx((1.5, 1.5 * speed), rel=0.01)
+    again = Search(record_of(scenario), Counting(peak(5, 1.5), 2))
+    again.run()
+    assert_decide_gives_the_winner_s_own_figures(again, again.record.scenario)
+
+
+def test_a_lead_that_no_accepted_token_explains_is_noise():
+    class Idle(BusyAfterItsFirstRun):
+        def measure(self, scenario, is_enough):
+            return replace(super().measure(scenario, is_enough), accepted_length=1)
+
+    engine = Idle({"ngram": lambda k: 1.35})
+    search, stop = searched(engine)
+    lookups = [each for each in engine.started if each[0] == "ngram"]
+    assert (search.winner().id, stop) == ("plain", "tie") and len(lookups) == len(set(lookups))
+    assert_decide_gives_the_winner_s_own_figures(search, search.record.scenario)
+
+
+def test_going_back_to_earlier_prompts_restores_their_lengths_but_no_typed_one():
+    first, _ = searched(Engine({}), prompt_tokens=100, answer_tokens=50)
+    lengths = {"serving.prompt_tokens": 3000, "serving.answer_tokens": 200}
+    scenario = resumed(first, Engine({}), changes=lengths)[0].record.scenario
+    runs = [each.with_trusted({"prompt_set": str(each.prompt_tokens)}) for each in measurements_of(scenario)]
+    back = back_on(scenario.changed({"measured.runs": runs, "serving.answer_tokens": 64}), "100").serving
+    assert (back.prompt_tokens, back.answer_tokens) == (100, 64)
+
+
+@pytest.mark.parametrize(("option", "method", "saved"), [("ngram", "ngram", 5), (DSPARK, "dspark", 2)])
+def test_a_running_server_s_mean_draft_is_its_k_unless_it_is_lookup(option, method, saved):
+    row = Run(option=option, method=method, draft_tokens=5, users=1, status="failed")
+    assert _draft_tokens(dc.Scenario(), Sample([answer(1)], 1.7, drafted_per_round=2.01), row, []) == saved
 
 
 def test_a_drafter_that_failed_is_tried_again_only_when_it_is_named():

@@ -75,6 +75,7 @@ _SAME_SPEED, _SAME_LENGTH = 1.2, 1.08
 """Runs of one log whose figures lie within these factors are repeats."""
 
 _LONGEST_TEXT = 2000
+_SLOWEST, _FASTEST = 0.001, 1e6
 _SOURCES = {"typed": "Typed", "log": "Engine output", "trial": "A trial"}
 _RATIO = Input("number", 1, "Speedup", "", low=0.001, high=1000)
 
@@ -107,7 +108,7 @@ class Measurement(Section, prefix="measurement"):
     )
     source: str = required(choice("typed", "Source", "typed, log or trial.", _SOURCES))
 
-    tokens_per_second_per_user: float | None = number(None, "Tokens/s per user", "", low=0.001, high=1e6)
+    tokens_per_second_per_user: float | None = number(None, "Tokens/s per user", "", low=_SLOWEST, high=_FASTEST)
     is_tpot: bool = flag(False, "1 / TPOT", "That speed includes the pauses for other users' prefill.")
     speedup: tuple[float, float, float] | None = structured(
         "Of the whole answer, against a baseline on the same prompts: low, middle and high.", _read_speedup
@@ -125,8 +126,11 @@ class Measurement(Section, prefix="measurement"):
     @property
     def key(self) -> tuple[object, ...]:
         """Entries that agree in this are one measurement."""
-        load = self.users, self.prompt_tokens, self.answer_tokens
-        return self.model, self.drafter, self.draft_tokens, load, tuple(sorted(self.setup.items()))
+        return self.model, self.drafter, self.draft_tokens, self.load, tuple(sorted(self.setup.items()))
+
+    @property
+    def load(self) -> tuple[int, int, int]:
+        return self.users, self.prompt_tokens, self.answer_tokens
 
     @property
     def id(self) -> str:
@@ -248,8 +252,10 @@ def acted_on(scenario: Scenario, action: str) -> Scenario:
 def _replacing(scenario: Scenario, old: Measurement, new: Sequence[Measurement] = ()) -> Changes:
     """The changes that take one measurement out, wherever it stands, and leave all the others."""
     holders = [path for path in ENTRIES if any(each.key == old.key for each in entered(scenario, path))]
-    kept = [each for each in filed(scenario, holders) if each.key != old.key]
-    return dict.fromkeys(holders) | {RUNS: merged([*kept, *new])}
+    listed: dict[object, Measurement] = {each.key: each for each in filed(scenario, holders)}
+    if (replaced := listed.pop(old.key, None)) and new:
+        listed = _following(listed, replaced, new[0])
+    return dict.fromkeys(holders) | {RUNS: merged([*listed.values(), *new])}
 
 
 def filed(scenario: Scenario, entries: Collection[str]) -> tuple[Measurement, ...]:
@@ -272,8 +278,24 @@ def merged(measurements: Iterable[Measurement]) -> tuple[Measurement, ...]:
             given["source"] = old.source if old.has_speed else new.source
         if new.has_length:
             given |= {"accepted_length": new.accepted_length, "kept_share": new.kept_share}
-        by_key[new.key] = old.with_trusted(given)
+        by_key = _following(by_key, old, new) | {new.key: old.with_trusted(given)}
     return tuple(by_key.values())
+
+
+def _following(runs: dict[object, Measurement], old: Measurement, new: Measurement) -> dict[object, Measurement]:
+    """Where a baseline is replaced, the runs that were paired with it keep their speedups, so their speeds move."""
+    before, after = old.tokens_per_second_per_user, new.tokens_per_second_per_user
+    if not (old.drafter == BASELINE and before and after and (old.is_tpot == new.is_tpot or old.users == 1)):
+        return runs
+
+    def moved(run: Measurement) -> Measurement:
+        plain = {path: typed for path, typed in run.setup.items() if path in _OF_ANY_RUN}
+        is_paired = run.speedup and (run.model, run.load, plain) == (old.model, old.load, old.setup)
+        if not (is_paired and (speed := run.tokens_per_second_per_user)):
+            return run
+        return run.with_trusted({"tokens_per_second_per_user": min(max(speed * after / before, _SLOWEST), _FASTEST)})
+
+    return {key: moved(run) for key, run in runs.items()}
 
 
 def entered(scenario: Scenario, path: str) -> Sequence[Measurement]:

@@ -65,7 +65,9 @@ def length_covariance(one: Case, other: Case) -> float:
 
 
 def speedup_covariance(one: Case, other: Case) -> float:
-    apart = abs(math.log(one.draft_tokens / other.draft_tokens)) + _OTHER_CONDITION * (one.settings != other.settings)
+    """Any two runs that can both be listed must differ in it, or no estimate could pass through both."""
+    other_conditions = (one.settings != other.settings) + (one.traffic != other.traffic)
+    apart = abs(math.log(one.draft_tokens / other.draft_tokens)) + _OTHER_CONDITION * other_conditions
     drafts = math.exp(-apart / judged("measurements.draft_reach"))
     kinship = _kinship(one, other, judged("measurements.round_shared"), drafts)
     return math.log(SPEEDUP_SPREAD) ** 2 * carried(one.load, other.load) * kinship + length_covariance(one, other)

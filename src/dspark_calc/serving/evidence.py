@@ -62,6 +62,9 @@ class Evidence:
             service = self._with_lengths(service)
         here = [timed for taken, timed in self.timed if taken.service.hardware == service.hardware]
         if service.draft_tokens:
+            if own := [each for each in here if each.case.is_of(service.case)]:
+                # Beside its runs on this traffic, those on another would only add their noise.
+                here = own + [each for each in here if each.case.drafter != service.case.drafter]
             here.sort(key=lambda each: (not each.case.is_of(service.case), each.case.load.distance(service.load())))
         return replace(self._with_baseline(service), timed=tuple(here[:MOST_POOLED]))
 

@@ -4,33 +4,48 @@ from collections.abc import Collection
 
 from dspark_calc.decision.options import NO_DRAFTER
 from dspark_calc.scenario import Scenario
-from dspark_calc.scenario.measurements import ACTION, TRAFFIC, Measurement
+from dspark_calc.scenario.fields import typed_text
+from dspark_calc.scenario.measurements import ACTION, BASELINE, TRAFFIC, Measurement
 from dspark_calc.serving import quick_plan
-from dspark_calc.serving.evidence import evidence_of
 from dspark_calc.serving.measured import standings
 from dspark_calc.trial.choosing import candidates
 from dspark_calc.trial.prompts import BUILT_IN
 from dspark_calc.trial.record import PLAIN, Choice, Record
 
 
-def prompt_sets(scenario: Scenario) -> set[str]:
-    """Those that trials have had on this hardware."""
-    runs = evidence_of(scenario).on(quick_plan(scenario.changed(NO_DRAFTER)).service)
-    return {measurement.prompt_set for measurement, _ in runs if measurement.prompt_set}
+def trial_runs(scenario: Scenario) -> list[Measurement]:
+    """Those of every trial on this hardware, the oldest first."""
+    return [each for each in _on_this_hardware(scenario) if each.source == "trial"]
+
+
+def _on_this_hardware(scenario: Scenario) -> list[Measurement]:
+    found = standings(quick_plan(scenario.changed(NO_DRAFTER)).service)
+    return [each for each, _, standing in found if standing in ("here", "other_load", "other_traffic")]
 
 
 def earlier_runs(scenario: Scenario, prompt_set: str) -> list[Measurement]:
-    """What a trial has measured on this setup and traffic, with any number of users. A failure holds on any prompts."""
-    lengths, found = (scenario.serving.prompt_tokens, scenario.serving.answer_tokens), []
-    for measurement, taken, standing in standings(quick_plan(scenario.changed(NO_DRAFTER)).service):
-        if not (taken and measurement.source == "trial" and standing in ("here", "other_load", "other_traffic")):
-            continue
-        then = taken.service.scenario
-        is_alike = taken.is_baseline or all(then.value(path) == scenario.value(path) for path in TRAFFIC)
-        is_as_long = (measurement.prompt_tokens, measurement.answer_tokens) == lengths
-        if is_as_long and (measurement.failure or (is_alike and measurement.prompt_set == prompt_set)):
-            found.append(measurement)
-    return found
+    """Those on this traffic, with any number of users. A failure holds on any prompts."""
+    traffic = {path: typed_text(scenario.value(path)) for path in TRAFFIC}
+
+    def is_alike(run: Measurement) -> bool:
+        is_sampled_alike = run.drafter == BASELINE or traffic == {path: run.setup.get(path, "") for path in TRAFFIC}
+        return is_sampled_alike and run.prompt_set == prompt_set
+
+    return [each for each in _as_long(scenario) if each.source == "trial" and (each.failure or is_alike(each))]
+
+
+def _as_long(scenario: Scenario) -> list[Measurement]:
+    lengths = scenario.serving.prompt_tokens, scenario.serving.answer_tokens
+    return [each for each in _on_this_hardware(scenario) if (each.prompt_tokens, each.answer_tokens) == lengths]
+
+
+def back_on(scenario: Scenario, prompt_set: str) -> Scenario:
+    """With the lengths that these prompts had, where a later trial's have replaced them."""
+    runs = trial_runs(scenario)
+    own = [each for each in runs if each.prompt_set == prompt_set]
+    names = ("prompt_tokens", "answer_tokens") if own else ()
+    untouched = (name for name in names if getattr(scenario.serving, name) == getattr(runs[-1], name))
+    return scenario.changed({f"serving.{name}": getattr(own[-1], name) for name in untouched})
 
 
 def record_of(scenario: Scenario, named: Collection[str] = (), prompt_set: str = BUILT_IN) -> Record:
@@ -43,8 +58,8 @@ def record_of(scenario: Scenario, named: Collection[str] = (), prompt_set: str =
     ids = {each.changes.get("serving.drafter", scenario.serving.drafter): each.id for each in options if each.plan}
     for earlier in earlier_runs(scenario, prompt_set):
         option = ids.get(earlier.drafter, earlier.drafter)
-        if (option, earlier.users) == (PLAIN, record.users):
-            record.earlier_speed = earlier.tokens_per_second_per_user
-        elif option in record.choices:
+        if option in record.choices and (option, earlier.users) != (PLAIN, record.users):
             record.recall(option, earlier)
+    baselines = (each for each in _as_long(scenario) if (each.drafter, each.users) == (BASELINE, record.users))
+    record.earlier_speed = next((each.tokens_per_second_per_user for each in baselines), None)
     return record

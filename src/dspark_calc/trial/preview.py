@@ -10,7 +10,7 @@ from dspark_calc.engines.commands import Download
 from dspark_calc.render.formats import notice_text
 from dspark_calc.serving import ServingPlan
 from dspark_calc.trial.bench import Sizes
-from dspark_calc.trial.choosing import candidates
+from dspark_calc.trial.choosing import candidates, most_speedup
 from dspark_calc.trial.record import PLAIN, Run
 from dspark_calc.trial.setup import Ready
 
@@ -74,12 +74,12 @@ def preview_of(ready: Ready) -> Preview:
 
 
 def _expected_seconds(ready: Ready, options: list[Option]) -> float:
-    """An option is expected to be measured if its range reaches the best estimate. A baseline follows each."""
+    """An option is expected to be measured if it might beat the best estimate. A baseline follows each."""
     if not options:
         return Sizes.of(1, ready.servers.budget_seconds).seconds
     record, plan = ready.search.record, options[0].outcome
     best = max(option.speedup or 0 for option in options)
-    likely = [each for each in options[1:] if (each.speedup_high or 0) > best or each.id in ready.search.named]
+    likely = [each for each in options[1:] if most_speedup(each) > best or each.id in ready.search.named]
     runs = 1 + 2 * sum(not any(record.runs_of(each.id)) for each in likely) + _OTHER_DRAFT_LENGTHS * bool(likely)
     runs += _LOADS_FOR_A_FLOOR * bool(record.start.serving.min_tokens_per_second)
     sizes = Sizes.of(record.users, ready.servers.budget_seconds)

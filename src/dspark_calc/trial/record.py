@@ -177,11 +177,9 @@ class Record:
 
     def _restated(self, earlier: Run) -> Run:
         """At the machine's present speed, so that it still agrees with its speedup."""
-        speed, ttft = earlier.tokens_per_second_per_user, earlier.first_token_seconds
-        if not (speed and earlier.speedup):
+        if not ((speed := earlier.tokens_per_second_per_user) and earlier.speedup):
             return earlier
-        factor = self.speed_since_earlier
-        return replace(earlier, tokens_per_second_per_user=speed * factor, first_token_seconds=ttft and ttft / factor)
+        return replace(earlier, tokens_per_second_per_user=speed * self.speed_since_earlier)
 
     def runs_of(self, option: str) -> Iterator[Run]:
         """At the scenario's load."""
@@ -190,10 +188,9 @@ class Record:
     @property
     def scenario(self) -> Scenario:
         """The start, with every measurement in it."""
-        scenario, has_speed_changed = self.start, self.speed_since_earlier != 1
+        scenario = self.start
         for run in self.runs:
-            is_restated = run.speedup and has_speed_changed
-            if run.setting in self.timed or run.setting in self._to_save or is_restated:
+            if run.setting in self.timed or run.setting in self._to_save:
                 measured = with_measurement(
                     self.on(run.setting, scenario),
                     tokens_per_second_per_user=run.tokens_per_second_per_user,
@@ -219,7 +216,12 @@ class Record:
             speedup = baseline.lead(timed).range if setting.users == self.users else None
             tpot, ttft = (baseline.steady(timed, seconds) for seconds in times)
         accepted = [each.sample.accepted_length for each in timed if each.sample.accepted_length]
-        most = 1 + (setting.draft_tokens or 0)
+        length = min(fmean(accepted), 1 + setting.draft_tokens) if accepted and setting.draft_tokens else None
+        if speedup and length and speedup.low <= length:
+            # A round takes at least a step, so what exceeds the accepted length is noise, where noise can explain it.
+            excess = max(speedup.middle / length, 1)
+            tpot, ttft = tpot * excess, ttft * excess
+            speedup = Range(speedup.low, min(speedup.middle, length), min(speedup.high, length))
         return self._row(
             setting,
             status="ok",
@@ -228,7 +230,7 @@ class Record:
             speedup=speedup and speedup.middle,
             speedup_low=speedup and speedup.low,
             speedup_high=speedup and speedup.high,
-            accepted_length=min(fmean(accepted), most) if accepted and setting.draft_tokens else None,
+            accepted_length=length,
             prompts=max(len(each.sample.answers) for each in timed),
             repeats=len(timed),
         )

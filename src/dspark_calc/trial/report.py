@@ -18,7 +18,7 @@ _NAMES = {PLAIN: "no drafter", "ngram": "n-gram lookup", "mtp": "built-in MTP", 
 _STOPS = {
     "clear": "It stopped because the winner is clear.",
     "tie": f"It stopped because the best options lie within {TIE - 1:.0%} of each other, and the simpler one wins.",
-    "noise": "The lead is still in doubt, and this is the best guess: more prompts or a quieter machine would tell.",
+    "noise": "The lead is still in doubt, and this is the best guess. Going on from the link measures it again.",
     "time": "It stopped because the time was up.",
     "interrupted": "It was interrupted.",
     "no_baseline": "The server did not run without a drafter.",
@@ -84,7 +84,10 @@ def _verdict(trial: Trial) -> str:
     if not trial.recommended:
         return "Nothing was measured."
     if trial.stopped == "measured" or not winner:
-        return f"Measured {run_line(trial.runs[0])}."
+        best = setting_name(Setting(trial.recommended, trial.draft_tokens, 0))
+        run = trial.runs[0]
+        is_compared = run.speedup and {run.option, trial.recommended} != {PLAIN}
+        return f"Measured {run_line(run)}." + f" Of all the link's runs, use {best}." * bool(is_compared)
     if trial.recommended != PLAIN:
         return f"Use {setting_name(winner.setting)}: answers come {winner.speedup:.2f}× as fast ({_interval(winner)})."
     has_rivals = any(run.speedup and run.option != PLAIN for run in trial.runs)
@@ -105,7 +108,8 @@ def _method(trial: Trial) -> str:
         return ""
     return (
         f"Speedups are of the whole answer, on {trial.runs[0].prompts} prompts, with {CONFIDENCE:.0%} intervals. The "
-        f"baseline moved by {formats.percent(trial.drift)} during the trial, and every figure is corrected for that."
+        f"slowest baseline took {formats.percent(trial.drift)} longer than the fastest, and every figure is corrected "
+        "for that drift."
     )
 
 

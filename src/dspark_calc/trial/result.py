@@ -78,8 +78,8 @@ def lengths_remark(scenario: Scenario, sample: Sample) -> str:
     inputs, cut = scenario.serving, sum(answer.is_cut for answer in sample.answers)
     text = f"The link has prompts of {inputs.prompt_tokens:,} tokens and answers of {inputs.answer_tokens:,}."
     assumed = (
-        f" The second is partly assumed, as {cut} of {len(sample.answers)} answers were cut short. If yours are "
-        "shorter, --set serving.answer_tokens=N."
+        f" The second is partly assumed, as {cut} of {len(sample.answers)} answers were cut short. If you know "
+        "their length, --set serving.answer_tokens=N."
     )
     return text + assumed * bool(cut)
 

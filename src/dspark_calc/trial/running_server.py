@@ -5,6 +5,7 @@ from statistics import fmean
 
 from dspark_calc.decision import best_free, free_options
 from dspark_calc.decision.options import NO_DRAFTER
+from dspark_calc.drafter.methods import METHODS
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario.measurements import with_measurement
 from dspark_calc.serving import quick_plan
@@ -112,7 +113,9 @@ def _draft_tokens(scenario: Scenario, sample: Sample, row: Run, remarks: list[st
         raise RunFailed("It drafted nothing: the server lacks this drafter, or finds no draft in these prompts.")
     draft_tokens = row.draft_tokens
     if scenario.serving.draft_tokens is None:
-        if round(drafted) and abs(drafted - round(drafted)) < _WHOLE_DRAFTS * drafted:
+        # Lookup drafts only what it finds, so its mean says nothing of k.
+        is_whole = round(drafted) and abs(drafted - round(drafted)) < _WHOLE_DRAFTS * drafted
+        if is_whole and METHODS[row.method].has_weights:
             draft_tokens = round(drafted)
         else:
             remarks.append(f"It is saved as k = {draft_tokens}. If the server's differs, --set serving.draft_tokens=K.")

@@ -149,6 +149,8 @@ class Search:
         return sorted(best.values(), key=_speedup, reverse=True)
 
     def _is_in_doubt(self, leader: Run, rival: Run) -> bool:
+        if PLAIN in (leader.option, rival.option) and all((run.speedup_high or 0) <= TIE for run in (leader, rival)):
+            return False
         lead, *half_widths = self._lead(leader, rival)
         doubt = math.hypot(*half_widths)
         return lead < doubt and (lead > math.log(TIE) or doubt > _NOTICEABLE_DOUBT)

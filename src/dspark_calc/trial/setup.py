@@ -24,7 +24,7 @@ from dspark_calc.serving.engine import engine_of
 from dspark_calc.target import target_of
 from dspark_calc.trial import machine
 from dspark_calc.trial.bench import FEWEST_PROMPTS, Sizes
-from dspark_calc.trial.earlier import earlier_runs, prompt_sets, record_of
+from dspark_calc.trial.earlier import back_on, earlier_runs, record_of, trial_runs
 from dspark_calc.trial.endpoint import Endpoint, RunFailed, endpoint_at
 from dspark_calc.trial.processes import printed_by
 from dspark_calc.trial.prompts import BUILT_IN, Prompts, likely_tokens, most_tokens
@@ -87,6 +87,8 @@ def ready_for(request: Request) -> Ready:
         model=_served_model(endpoint, scenario.target) if endpoint else "",
     )
     record = record_of(scenario, request.named, prompts.set_name)
+    if any(each.speedup for each in trial_runs(scenario)) and not any(run.speedup for run in record.runs):
+        remarks.append("The scenario's runs had other prompts, sampling or load, so this trial starts anew.")
     version = "" if endpoint else _version(engine)
     return Ready(Search(record, servers, request.named), servers, version, remarks)
 
@@ -175,7 +177,7 @@ def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> t
     inputs = scenario.serving
     mark = f"[{secrets.token_hex(3)}] " if request.url else ""
     if not request.prompt_files:
-        if prompt_sets(scenario) - {BUILT_IN}:
+        if any(each.prompt_set not in ("", BUILT_IN) for each in trial_runs(scenario)):
             raise InputError(
                 "The scenario's runs had your own prompts, and built-in ones would displace them. Give --prompts FILE."
             )
@@ -199,11 +201,10 @@ def _with_prompts(scenario: Scenario, request: Request, remarks: list[str]) -> t
     if (added := max(inputs.users_per_replica, FEWEST_PROMPTS) - len(own)) > 0:
         remarks.append(f"The file has too few different prompts, so {plural(added, 'built-in prompt')} fill the gap.")
     prompt_set = Prompts(inputs, own).set_name
+    scenario = back_on(scenario, prompt_set)
     if not earlier_runs(scenario, prompt_set):
-        if prompt_sets(scenario) - {prompt_set}:
-            remarks.append("The scenario's runs had other prompts, so they only guide this trial, which starts anew.")
         scenario = with_lengths(scenario, prompt_tokens=fmean(map(likely_tokens, own)))
-    longest = max(*map(most_tokens, own), scenario.serving.prompt_tokens) + inputs.answer_tokens
+    longest = max(*map(most_tokens, own), scenario.serving.prompt_tokens) + scenario.serving.answer_tokens
     scenario = scenario.changed({"serving.longest_request_tokens": max(longest, inputs.longest_request_tokens or 0)})
     return scenario, Prompts(scenario.serving, own, mark)
 

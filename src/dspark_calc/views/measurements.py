@@ -23,6 +23,7 @@ from dspark_calc.render.blocks import (
 )
 from dspark_calc.scenario import Scenario
 from dspark_calc.scenario import measurements as listed
+from dspark_calc.scenario.fields import typed_text
 from dspark_calc.scenario.measured import MEASUREMENTS, changed_since, parts_changed
 from dspark_calc.scenario.measurements import ACTION, BASELINE, Measurement
 from dspark_calc.serving.deployment import Timing
@@ -84,7 +85,7 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
         result, *more = _results(measurement)
         counts = "No" if result == _NOTHING else counts
         cells: list[Cell | str] = [
-            Cell(name, detail=_setup(measurement, taken, standing)),
+            Cell(name, detail=_setup(scenario, measurement, taken, standing)),
             Cell(result, detail="; ".join([*more, _SOURCES[measurement.source]]), tone=_tone(measurement)),
             counts or _STANDINGS[standing],
         ]
@@ -109,12 +110,17 @@ def _tone(measurement: Measurement) -> Tone:
     return "bad" if measurement.failure else "neutral"
 
 
-def _setup(measurement: Measurement, taken: Taken | None, standing: Standing) -> str:
+def _setup(scenario: Scenario, measurement: Measurement, taken: Taken | None, standing: Standing) -> str:
     load = f"{formats.plural(measurement.users, 'user')}, {measurement.prompt_tokens:,} + {measurement.answer_tokens:,}"
     if standing == "other_model":
         return f"{load} tokens, with {measurement.model.rpartition(' ')[0] or 'an unnamed model'}"
     if taken and standing == "other_hardware":
         return f"{load} tokens, in {taken.service.engine.name} on {words.hardware(taken.service.deployment.cluster)}"
+    if taken and standing == "other_traffic":
+        then = taken.service.scenario
+        changed = (path for path in listed.TRAFFIC if then.value(path) != scenario.value(path))
+        differences = [f"{path.removeprefix('serving.')} {typed_text(then.value(path))}" for path in changed]
+        return ", ".join([f"{load} tokens", *differences, *["earlier prompts"] * bool(taken.service.former_prompt_set)])
     return f"{load} tokens"
 
 
