@@ -78,7 +78,7 @@ def _serving_rows(scenario: Scenario) -> Iterator[Row]:
         return
     ids = {taken.measurement.key: id for id, taken in option_ids(evidence_of(scenario))}
     found = standings(estimated_service(scenario.changed({listed.DRAFTER: BASELINE})))
-    for measurement, taken, standing in sorted(found, key=lambda each: _place(each[0])):
+    for measurement, taken, standing in sorted(found, key=lambda each: (each[2] == "other_traffic", _place(each[0]))):
         drafted = taken.service.draft_tokens if taken else measurement.draft_tokens
         name = _name(ids.get(measurement.key, measurement.drafter)) + (f", k = {drafted}" if drafted else "")
         counts = "Only its accepted length" if standing == "other_hardware" and measurement.has_length else ""
