@@ -94,9 +94,12 @@ class Lead(NamedTuple):
     by_drift: float
 
     @property
+    def half_width(self) -> float:
+        return math.hypot(self.by_prompts, self.by_drift)
+
+    @property
     def range(self) -> Range:
-        half_width = math.hypot(self.by_prompts, self.by_drift)
-        return Range(*(math.exp(self.middle + side * half_width) for side in (-1, 0, 1)))
+        return Range(*(math.exp(self.middle + side * self.half_width) for side in (-1, 0, 1)))
 
     @property
     def loss_by_drift(self) -> float:

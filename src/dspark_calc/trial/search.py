@@ -151,9 +151,9 @@ class Search:
     def _is_in_doubt(self, leader: Run, rival: Run) -> bool:
         if PLAIN in (leader.option, rival.option) and all((run.speedup_high or 0) <= TIE for run in (leader, rival)):
             return False
-        lead, *half_widths = self._lead(leader, rival)
-        doubt = math.hypot(*half_widths)
-        return lead < doubt and (lead > math.log(TIE) or doubt > _NOTICEABLE_DOUBT)
+        lead = self._lead(leader, rival)
+        is_material = lead.middle > math.log(TIE) or lead.half_width > _NOTICEABLE_DOUBT
+        return is_material and lead.middle < lead.half_width
 
     def _lead(self, leader: Run, rival: Run) -> Lead:
         baseline, timed = self.record.baseline, self.record.timed

@@ -194,10 +194,8 @@ def _speed_figure(decision: Decision) -> Figure:
     if before and decision.choice is not decision.today:
         detail = f"{speed(before, measured=_speed_certainty(decision.today) == 'measured')} {_without(decision.today)}"
     detail += f", on {hardware(decision.choice.outcome.deployment.cluster)}"
-    label, felt_text = (
-        "Tokens a second",
-        speed(decision.choice.loaded_tokens_per_second, measured=certainty == "measured"),
-    )
+    label = "Tokens a second"
+    felt_text = speed(decision.choice.loaded_tokens_per_second, measured=certainty == "measured")
     if felt_text != text:
         # What a benchmark measures and a floor binds is 1 / TPOT. The decode speed only follows from it.
         label, certainty = "Decode tokens/s", derived(certainty)
